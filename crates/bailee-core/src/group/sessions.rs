@@ -1,0 +1,85 @@
+//! Share sessions, as far as they must outlive the node that serves them.
+//!
+//! A session's partitions and epoch stay with its home. What is replicated lets any other node adopt
+//! it: the member's holder id, under which it keeps its locks, and a rising token, which fences
+//! the former home.
+
+use bailee_proto::{
+    EndSession, Ending, HolderId, MemberKey, OpenSession, Posted, Reason, Refusal, ReleaseHolder, Session,
+    SessionOpened, SessionRow,
+};
+
+use super::GroupMachine;
+use super::membership::{check_group_name, check_member_id};
+use super::rules::MAX_LOCK_MS;
+
+const MAX_SESSIONS: usize = 1_000_000;
+
+impl GroupMachine {
+    pub fn session(&self, key: &MemberKey) -> Option<Session> {
+        self.sessions.get(key).map(|row| row.session)
+    }
+
+    /// Ends the sessions whose members have been out of their groups for longer than any lock lasts.
+    pub fn forgettable_sessions(&self, wall_ms: u64) -> impl Iterator<Item = EndSession> {
+        let old =
+            self.sessions.iter().filter(move |(_, row)| row.since_wall_ms + u64::from(MAX_LOCK_MS) < wall_ms);
+        old.filter(|(key, _)| !self.is_member(key)).map(|(key, row)| EndSession {
+            member: key.clone(),
+            token: row.session.token,
+            ending: Ending::Forgotten.into(),
+        })
+    }
+
+    pub(super) fn open_session(&mut self, open: OpenSession, wall_ms: u64) -> Result<SessionOpened, Refusal> {
+        check_group_name(&open.group)?;
+        check_member_id(&open.member)?;
+        let (group, _) = self
+            .group(&open.group)
+            .map_err(|refusal| if open.must_exist { unknown_session() } else { refusal })?;
+        let key = MemberKey { group, member: open.member };
+        let earlier = self.session(&key);
+        if earlier.is_none() && open.must_exist {
+            return Err(unknown_session());
+        }
+        if earlier.is_none() && self.sessions.len() >= MAX_SESSIONS {
+            return Err(
+                Reason::TooManySessions.because(format!("a cluster holds at most {MAX_SESSIONS} sessions"))
+            );
+        }
+        let token = self.new_id();
+        let session = match earlier {
+            Some(earlier) if open.restart => Session { token, restarted: token, ..earlier },
+            Some(earlier) => Session { token, ..earlier },
+            None => Session { group: key.group, holder: HolderId { id: token }, token, restarted: token },
+        };
+        let assignment = self.assignment_of(&key);
+        self.sessions.insert(key, SessionRow { session, since_wall_ms: wall_ms });
+        Ok(SessionOpened { session, assignment })
+    }
+
+    pub(super) fn end_session(&mut self, end: &EndSession, wall_ms: u64) -> Result<Posted, Refusal> {
+        let key = &end.member;
+        let session = self.session(key).ok_or_else(unknown_session)?;
+        if session.token != end.token {
+            return Err(Reason::FencedSession.because("the member has a newer session"));
+        }
+        // One that left the group was not heartbeating, so its silence proves nothing.
+        if end.ending() == Ending::Gone && !self.is_member(key) {
+            return Err(Reason::UnknownMember.because("the member is not in the group"));
+        }
+        self.sessions.remove(key);
+        match end.ending() {
+            Ending::Forgotten => return Ok(Posted::default()),
+            Ending::Gone => self.remove_member(key, wall_ms),
+            Ending::Closed => {}
+        }
+        let topics = self.groups.get(&key.group).into_iter().flat_map(|group| &group.topics);
+        let coordinators = self.coordinators_of(topics.copied());
+        Ok(self.outbox.post_to_each(coordinators, ReleaseHolder { group: key.group, holder: session.holder }))
+    }
+}
+
+fn unknown_session() -> Refusal {
+    Reason::UnknownSession.because("the member has no share session")
+}

@@ -1,0 +1,118 @@
+//! Acknowledgements: all of a partition's take effect, or none does.
+//!
+//! Kafka refuses a repeated acknowledgement. Here a repeat succeeds if the record is as the
+//! acknowledgement would have left it, because a holder repeats itself after a failover, and a
+//! refusal would undo the other acknowledgements beside it.
+
+use std::ops::Range;
+
+use bailee_proto::{Ack, AckRange, Cause, HolderId, Lock, Reason, Refusal};
+
+use super::dead::dead_letters;
+use super::window::{Scope, Window, length, overlap};
+use crate::coordinator::Stop;
+
+impl Window {
+    pub(super) fn acknowledge(
+        &mut self,
+        scope: &mut Scope,
+        holder: HolderId,
+        ranges: &[AckRange],
+    ) -> Result<(), Stop> {
+        let mut previous_end = 0;
+        for range in ranges {
+            if range.first < previous_end || range.first >= range.end {
+                return Err(Reason::InvalidRequest
+                    .because("acknowledged ranges must ascend without overlap")
+                    .into());
+            }
+            previous_end = range.end;
+        }
+        for range in ranges {
+            self.check(scope, holder, range)?;
+        }
+        for range in ranges {
+            for (offsets, lock) in self.locks_within(range.offsets()).collect::<Vec<_>>() {
+                self.settle(scope, offsets, lock, range.ack());
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, scope: &Scope, holder: HolderId, range: &AckRange) -> Result<(), Stop> {
+        let (offsets, ack) = (range.offsets(), range.ack());
+        if offsets.end > self.end {
+            let reason =
+                if self.start_offset() == self.end { Reason::NotHeld } else { Reason::InvalidRequest };
+            return Err(reason.because(format!("offset {} has not been delivered", offsets.end - 1)).into());
+        }
+        if ack == Ack::Renew && !scope.rules.may_renew {
+            return Err(Reason::NotHeld
+                .because("share.renew.acknowledge.enable is false for this group")
+                .into());
+        }
+        if let Some((other, _)) = self.locks_within(offsets.clone()).find(|(_, lock)| lock.holder != holder) {
+            return Err(not_held(other.start, "is held by another member").into());
+        }
+        for unlocked in self.locked.gaps(&offsets) {
+            for (ready_offsets, ready) in self.ready.overlapping(&unlocked) {
+                if ack != Ack::Release || ready.released_by != Some(holder) {
+                    return Err(
+                        not_held(overlap(ready_offsets, &unlocked).start, "is no longer locked").into()
+                    );
+                }
+            }
+            for finished in self.ready.gaps(&unlocked) {
+                self.check_finished(scope, finished, ack)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_finished(&self, scope: &Scope, offsets: Range<u64>, ack: Ack) -> Result<(), Stop> {
+        let dead = |offsets, limit| dead_letters(scope.context.rows, scope.key, offsets, limit);
+        if ack == Ack::Accept {
+            return match dead(offsets.clone(), 1)?.first() {
+                Some(dead) => Err(not_held(dead.offsets.first.max(offsets.start), "is dead").into()),
+                None => Ok(()),
+            };
+        }
+        // As in Kafka, the other kinds are ignored below the start offset.
+        let tracked = offsets.start.max(self.start_offset())..offsets.end;
+        if tracked.is_empty() {
+            return Ok(());
+        }
+        if ack != Ack::Renew {
+            let dead = dead(tracked.clone(), MAX_REPEATED_DEAD_RANGES)?;
+            let dead_records: u64 =
+                dead.iter().map(|dead| length(&overlap(&dead.offsets.offsets(), &tracked))).sum();
+            if dead_records == length(&tracked) {
+                return Ok(());
+            }
+        }
+        Err(not_held(tracked.start, "is already finished").into())
+    }
+
+    fn settle(&mut self, scope: &mut Scope, offsets: Range<u64>, lock: Lock, ack: Ack) {
+        match ack {
+            Ack::Accept => self.unlock(offsets),
+            Ack::Reject => self.archive(scope, offsets, lock, Cause::Rejected),
+            // Every offset holds a record, so the client could not read this one. It must not vanish.
+            Ack::Gap => self.archive(scope, offsets, lock, Cause::Unreadable),
+            Ack::Renew => self.relock(offsets, Lock { deadline_ms: scope.deadline_ms(), ..lock }),
+            // The holder may still be working on its first copy, so no other may have the record.
+            Ack::Release if lock.doubled && lock.history.delivery_count < scope.rules.delivery_limit => {
+                self.owed.insert(offsets);
+            }
+            Ack::Release => self.give_back(scope, offsets, lock, Some(lock.holder)),
+        }
+    }
+}
+
+/// Bounds the rows that one range can make `apply` read. A true repeat covers a single dead range
+/// for each lock it ended.
+const MAX_REPEATED_DEAD_RANGES: usize = 1024;
+
+fn not_held(offset: u64, state: &str) -> Refusal {
+    Reason::NotHeld.because(format!("offset {offset} {state}"))
+}

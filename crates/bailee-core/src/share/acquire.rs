@@ -1,0 +1,199 @@
+//! Acquisition: which records a budget buys from a window.
+//!
+//! First what the member is owed again, then redeliveries, then new records. Within the lock cap,
+//! the result is Kafka's.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use bailee_proto::{Budget, Grant, GrantedRange, History, HolderId, IndexedBatch, Lock};
+
+use super::index;
+use super::window::{Scope, Window, length};
+use crate::rows::Fault;
+
+/// What is left of a budget, as it passes from partition to partition.
+pub(super) struct Purse {
+    budget: Budget,
+    records_spent: u64,
+    bytes_spent: u64,
+    /// A batch did not fit. Smaller ones must not overtake it.
+    out_of_bytes: bool,
+}
+
+impl Purse {
+    pub fn new(budget: Budget) -> Self {
+        Self { budget, records_spent: 0, bytes_spent: 0, out_of_bytes: false }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.records_left() == 0 || self.out_of_bytes
+    }
+
+    fn records_left(&self) -> u64 {
+        u64::from(self.budget.records).saturating_sub(self.records_spent)
+    }
+
+    /// The first batch always fits, or a large record would block its partition for ever.
+    fn pay_for(&mut self, batch: &IndexedBatch) -> bool {
+        let total = self.bytes_spent + u64::from(batch.bytes);
+        self.out_of_bytes |= self.bytes_spent > 0 && total > u64::from(self.budget.bytes);
+        if !self.out_of_bytes {
+            self.bytes_spent = total;
+        }
+        !self.out_of_bytes
+    }
+}
+
+/// One partition's grant, while it is being made.
+struct Basket<'a, 'b, 'c> {
+    scope: &'a Scope<'b, 'c>,
+    purse: &'a mut Purse,
+    holder: HolderId,
+    ranges: Vec<GrantedRange>,
+    /// By first offset.
+    batches: BTreeMap<u64, IndexedBatch>,
+}
+
+impl Basket<'_, '_, '_> {
+    /// Pays for the batches that hold `offsets`, and returns where the last affordable one ends.
+    fn pay_for(&mut self, offsets: &Range<u64>) -> Result<u64, Fault> {
+        let mut reach = offsets.start;
+        if let Some((_, paid)) = self.batches.range(..=offsets.start).next_back() {
+            reach = reach.max(paid.offsets().end);
+        }
+        if reach < offsets.end {
+            index::walk(self.scope.context.rows, self.scope.key.partition, reach, |batch| {
+                let paid = self.batches.contains_key(&batch.first_offset) || self.purse.pay_for(&batch);
+                if paid {
+                    reach = batch.offsets().end;
+                    self.batches.insert(batch.first_offset, batch);
+                }
+                paid && reach < offsets.end
+            })?;
+        }
+        Ok(reach)
+    }
+
+    /// Pays for the first `at_most` of records that were delivered before, as far as it can.
+    fn afford(&mut self, offsets: Range<u64>, at_most: u64) -> Result<Option<Range<u64>>, Fault> {
+        let at_most = if self.purse.budget.exact { at_most.min(self.purse.records_left()) } else { at_most };
+        let wanted = offsets.start..offsets.start + length(&offsets).min(at_most);
+        let paid = wanted.start..wanted.end.min(self.pay_for(&wanted)?);
+        Ok((!paid.is_empty()).then_some(paid))
+    }
+
+    /// Counts a delivery of `offsets`, and returns their lock.
+    fn deliver(&mut self, offsets: &Range<u64>, before: History) -> Lock {
+        let history = History { delivery_count: before.delivery_count + 1, ..before };
+        self.purse.records_spent += length(offsets);
+        self.ranges.push(GrantedRange {
+            first: offsets.start,
+            end: offsets.end,
+            delivery_count: history.delivery_count,
+        });
+        Lock { history, holder: self.holder, deadline_ms: self.scope.deadline_ms(), doubled: false }
+    }
+}
+
+impl Window {
+    pub(super) fn acquire(
+        &mut self,
+        scope: &Scope,
+        holder: HolderId,
+        purse: &mut Purse,
+        log_end: u64,
+    ) -> Result<Option<Grant>, Fault> {
+        let mut basket = Basket { scope, purse, holder, ranges: Vec::new(), batches: BTreeMap::new() };
+        self.offer_again(&mut basket)?;
+        if self.redeliver(&mut basket)? == Company::Welcome {
+            self.deliver_new(&mut basket, log_end)?;
+        }
+        let Basket { mut ranges, batches, .. } = basket;
+        ranges.sort_unstable_by_key(|range| range.first);
+        let batches = batches.into_values().collect();
+        Ok((!ranges.is_empty()).then_some(Grant { partition: scope.key.partition, ranges, batches }))
+    }
+
+    fn offer_again(&mut self, basket: &mut Basket) -> Result<(), Fault> {
+        for (offsets, held) in self.owed_to(basket.holder).collect::<Vec<_>>() {
+            if basket.purse.is_empty() {
+                break;
+            }
+            if let Some(offsets) = basket.afford(offsets, u64::MAX)? {
+                let lock = Lock { doubled: true, ..basket.deliver(&offsets, held.history) };
+                self.relock(offsets, lock);
+            }
+        }
+        Ok(())
+    }
+
+    /// Grants the ready records, a cohort at a time.
+    fn redeliver(&mut self, basket: &mut Basket) -> Result<Company, Fault> {
+        let rules = basket.scope.rules;
+        while let Some((_, first)) = self.ready.first_range_value() {
+            if basket.purse.is_empty() || self.room(&rules) == 0 {
+                return Ok(Company::Unwelcome);
+            }
+            let cohort = first.history.cohort.offsets();
+            let members: Vec<_> =
+                self.ready.overlapping(&cohort).map(|(at, ready)| (at.clone(), ready.history)).collect();
+            let quarantine =
+                members.iter().find_map(|(_, history)| quarantine_size(history, rules.delivery_limit));
+            if quarantine.is_some() && !basket.ranges.is_empty() {
+                return Ok(Company::Unwelcome);
+            }
+            let mut allowed = quarantine.unwrap_or(u64::MAX).min(self.room(&rules));
+            for (offsets, history) in members {
+                if is_last_attempt(&history, rules.delivery_limit) {
+                    allowed = allowed.min(u64::from(basket.ranges.is_empty()));
+                }
+                let Some(offsets) = basket.afford(offsets, allowed)? else { return Ok(Company::Unwelcome) };
+                allowed -= length(&offsets);
+                let lock = basket.deliver(&offsets, history);
+                self.lock(offsets, lock);
+            }
+            if quarantine.is_some() {
+                return Ok(Company::Unwelcome);
+            }
+        }
+        Ok(Company::Welcome)
+    }
+
+    fn deliver_new(&mut self, basket: &mut Basket, log_end: u64) -> Result<(), Fault> {
+        let limit = log_end.min(self.end + self.room(&basket.scope.rules));
+        let wanted = self.end..limit.min(self.end + basket.purse.records_left());
+        if wanted.is_empty() || basket.purse.is_empty() {
+            return Ok(());
+        }
+        let Budget { exact, cohort_records, .. } = basket.purse.budget;
+        let end = basket.pay_for(&wanted)?.min(if exact { wanted.end } else { limit });
+        while self.end < end {
+            let boundary = basket.batches.range(self.end + u64::from(cohort_records.max(1))..).next();
+            let cohort = self.end..boundary.filter(|_| !exact).map_or(end, |(&first, _)| first);
+            let lock = basket.deliver(&cohort, History { delivery_count: 0, cohort: cohort.clone().into() });
+            self.lock(cohort, lock);
+        }
+        Ok(())
+    }
+}
+
+/// Whether new records may join a grant's redeliveries.
+#[derive(PartialEq)]
+enum Company {
+    Welcome,
+    Unwelcome,
+}
+
+/// Poison isolation: once records have failed half their deliveries, their cohort goes out alone,
+/// in parts that halve with each attempt, so that one bad record does not kill its neighbours.
+fn quarantine_size(history: &History, delivery_limit: u32) -> Option<u64> {
+    let threshold = delivery_limit.div_ceil(2).max(2);
+    let halvings = history.delivery_count.checked_sub(threshold)? + 1;
+    let size = length(&history.cohort.offsets()).checked_shr(halvings).unwrap_or(0);
+    Some(if is_last_attempt(history, delivery_limit) { 1 } else { size.max(1) })
+}
+
+fn is_last_attempt(history: &History, delivery_limit: u32) -> bool {
+    delivery_limit > 2 && history.delivery_count + 1 >= delivery_limit
+}
