@@ -7,11 +7,7 @@ pub fn run(command: &mut Command) -> Result<String> {
     let output = command.output().with_context(|| cannot_start(command))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{command:?} failed with {}\n{stdout}{stderr}",
-        output.status
-    );
+    ensure!(output.status.success(), "{command:?} failed with {}\n{stdout}{stderr}", output.status);
     Ok(stdout.into_owned())
 }
 

@@ -34,10 +34,7 @@ impl Port {
             }
             let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
             if TcpListener::bind(address).is_ok() {
-                return Ok(Self {
-                    address,
-                    _lock: lock,
-                });
+                return Ok(Self { address, _lock: lock });
             }
         }
         bail!("no free loopback port in {PORTS:?}")

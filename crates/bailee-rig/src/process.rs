@@ -56,8 +56,7 @@ impl Process {
 
     /// The next line of standard output. Silence for `timeout` is an error, as is its end.
     pub fn read_line(&mut self, timeout: Duration) -> Result<String> {
-        self.poll_line(timeout)?
-            .with_context(|| format!("{} printed nothing for {timeout:?}", self.name))
+        self.poll_line(timeout)?.with_context(|| format!("{} printed nothing for {timeout:?}", self.name))
     }
 
     /// Like [`Self::read_line`], but silence is `None`.

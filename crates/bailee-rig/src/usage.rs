@@ -16,19 +16,11 @@ pub struct Usage {
 impl Usage {
     pub fn of(pid: u32) -> Result<Self> {
         let pid = Pid::from_u32(pid);
-        let wanted = ProcessRefreshKind::nothing()
-            .without_tasks()
-            .with_cpu()
-            .with_memory();
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory();
         let mut system = System::new();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
-        let process = system
-            .process(pid)
-            .with_context(|| format!("process {pid} is gone"))?;
-        Ok(Self {
-            cpu: Duration::from_millis(process.accumulated_cpu_time()),
-            rss_bytes: process.memory(),
-        })
+        let process = system.process(pid).with_context(|| format!("process {pid} is gone"))?;
+        Ok(Self { cpu: Duration::from_millis(process.accumulated_cpu_time()), rss_bytes: process.memory() })
     }
 }
 

@@ -21,9 +21,7 @@ pub fn build(folder: impl AsRef<Path>) -> Result<PathBuf> {
     let name = fs::canonicalize(folder)?;
     let name = name.file_name().context("a module needs a named folder")?;
     let built = cache::install_once("go", (name, build_id), |built| {
-        run(go()
-            .args(["build", "-buildvcs=false", "-o"])
-            .arg(built.join(name)))?;
+        run(go().args(["build", "-buildvcs=false", "-o"]).arg(built.join(name)))?;
         Ok(())
     })?;
     Ok(built.join(name))

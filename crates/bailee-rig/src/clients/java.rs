@@ -14,8 +14,7 @@ pub const KAFKA_VERSION: &str = "4.4.0";
 /// Kafka's jars bring no logger of their own. This one writes to standard error.
 const LOGGER: &str = "org.slf4j:slf4j-simple:1.7.36";
 
-const COPY_DEPENDENCIES: &str =
-    "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 
 /// The stock Java client.
 pub fn kafka_clients() -> Result<Classpath> {
@@ -55,8 +54,7 @@ impl Classpath {
     /// Compiles the `.java` files in `folder`, and returns this classpath with their classes.
     pub fn compile(&self, folder: impl AsRef<Path>) -> Result<Self> {
         let folder = folder.as_ref();
-        let sources =
-            sources_in(folder).with_context(|| format!("reading {}", folder.display()))?;
+        let sources = sources_in(folder).with_context(|| format!("reading {}", folder.display()))?;
         let classes = cache::install_once("java", (self, &sources), |classes| {
             run(Command::new("javac")
                 .args(["--release", "17", "-encoding", "UTF-8"])

@@ -29,9 +29,7 @@ static BINARY: LazyLock<Result<PathBuf>> = LazyLock::new(|| {
 /// The binary is the one that `RIG_BAILEE_BIN` names. Without that, Cargo builds it, once per
 /// process, in the profile of the running program.
 pub fn bailee_command() -> Result<Command> {
-    let binary = BINARY
-        .as_ref()
-        .map_err(|error| anyhow!("building bailee: {error:#}"))?;
+    let binary = BINARY.as_ref().map_err(|error| anyhow!("building bailee: {error:#}"))?;
     let mut command = Command::new(binary);
     for (name, _) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"BAILEE_") {
@@ -42,18 +40,10 @@ pub fn bailee_command() -> Result<Command> {
 }
 
 pub(super) fn provision(root: &Path, size: NodeId, settings: &Settings) -> Result<Vec<Node>> {
-    let sites = (1..=size)
-        .map(|id| Site::reserve(root, id))
-        .collect::<Result<Vec<_>>>()?;
-    let peers: Vec<_> = sites
-        .iter()
-        .map(|site| format!("{}={}", site.id, site.peer))
-        .collect();
+    let sites = (1..=size).map(|id| Site::reserve(root, id)).collect::<Result<Vec<_>>>()?;
+    let peers: Vec<_> = sites.iter().map(|site| format!("{}={}", site.id, site.peer)).collect();
     let peers = peers.join(",");
-    sites
-        .into_iter()
-        .map(|site| node(site, &peers, settings))
-        .collect()
+    sites.into_iter().map(|site| node(site, &peers, settings)).collect()
 }
 
 fn node(site: Site, peers: &str, settings: &Settings) -> Result<Node> {

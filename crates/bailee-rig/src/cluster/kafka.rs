@@ -31,14 +31,9 @@ const CONTROLLER_HEAP: [&str; 1] = ["-Xmx512m"];
 pub(super) fn provision(root: &Path, size: NodeId, overrides: &Settings) -> Result<Vec<Node>> {
     let classpath = java::kafka_server()?;
     let first = if size == 1 { 1 } else { CONTROLLER };
-    let sites = (first..=size)
-        .map(|id| Site::reserve(root, id))
-        .collect::<Result<Vec<_>>>()?;
+    let sites = (first..=size).map(|id| Site::reserve(root, id)).collect::<Result<Vec<_>>>()?;
     let shared = cluster_properties(&sites[0], size);
-    let overrides: String = overrides
-        .iter()
-        .map(|(key, value)| format!("{key}={value}\n"))
-        .collect();
+    let overrides: String = overrides.iter().map(|(key, value)| format!("{key}={value}\n")).collect();
     sites
         .into_iter()
         .map(|site| {
@@ -68,15 +63,10 @@ fn node(site: Site, classpath: &Classpath, properties: &str) -> Result<Node> {
 }
 
 fn node_properties(site: &Site, size: NodeId) -> String {
-    let Site {
-        id, client, peer, ..
-    } = site;
+    let Site { id, client, peer, .. } = site;
     let (roles, listeners) = match (*id, size) {
         (CONTROLLER, _) => ("controller", format!("CONTROLLER://{peer}")),
-        (_, 1) => (
-            "broker,controller",
-            format!("PLAINTEXT://{client},CONTROLLER://{peer}"),
-        ),
+        (_, 1) => ("broker,controller", format!("PLAINTEXT://{client},CONTROLLER://{peer}")),
         _ => ("broker", format!("PLAINTEXT://{client}")),
     };
     let data_dir = site.data_dir.display();

@@ -45,20 +45,13 @@ impl Builder {
         ensure!(self.size > 0, "a cluster needs a node");
         let root = tempfile::Builder::new().prefix("bailee-rig-").tempdir()?;
         let nodes = (self.provision)(root.path(), self.size, &self.settings)?;
-        Ok(Cluster {
-            nodes,
-            root,
-            keep: false,
-        })
+        Ok(Cluster { nodes, root, keep: false })
     }
 
     /// Creates the cluster, starts every node and waits until all are ready.
     pub fn launch(self) -> Result<Cluster> {
         let mut cluster = self.build()?;
-        cluster
-            .start_all()
-            .and_then(|()| cluster.wait_all_ready())
-            .inspect_err(|_| cluster.keep_files())?;
+        cluster.start_all().and_then(|()| cluster.wait_all_ready()).inspect_err(|_| cluster.keep_files())?;
         Ok(cluster)
     }
 }
@@ -88,11 +81,7 @@ impl Cluster {
     }
 
     fn builder(provision: Provision, size: NodeId) -> Builder {
-        Builder {
-            provision,
-            size,
-            settings: Settings::new(),
-        }
+        Builder { provision, size, settings: Settings::new() }
     }
 
     /// The value for a client's `bootstrap.servers`.

@@ -62,13 +62,7 @@ pub struct Node {
 
 impl Node {
     pub(super) fn new(site: Site, command: Command, readiness: Readiness) -> Self {
-        Self {
-            process: None,
-            site,
-            command,
-            readiness,
-            log_start: 0,
-        }
+        Self { process: None, site, command, readiness, log_start: 0 }
     }
 
     pub fn id(&self) -> NodeId {
@@ -127,9 +121,7 @@ impl Node {
     pub fn is_ready(&self) -> bool {
         match self.readiness {
             Readiness::Http(path) => matches!(self.http_status(path), Ok(200)),
-            Readiness::Logged(text) => {
-                self.process.is_some() && self.log_from(self.log_start).contains(text)
-            }
+            Readiness::Logged(text) => self.process.is_some() && self.log_from(self.log_start).contains(text),
         }
     }
 
@@ -140,10 +132,7 @@ impl Node {
 
     pub(super) fn start(&mut self) -> Result<()> {
         ensure!(self.process.is_none(), "node {} is running", self.id());
-        let log = File::options()
-            .create(true)
-            .append(true)
-            .open(&self.site.log)?;
+        let log = File::options().create(true).append(true).open(&self.site.log)?;
         self.log_start = log.metadata()?.len().try_into()?;
         self.process = Some(Process::spawn_logged(&mut self.command, log)?);
         Ok(())
