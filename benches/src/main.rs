@@ -1,0 +1,69 @@
+//! Measures Bailee and its peers, one after another, on this machine.
+//!
+//! A [`System`] is a cluster and the stock client that drives it; a [`Workload`] is what that
+//! client does. `docs/performance.md` gives the method.
+
+mod driver;
+mod flow;
+mod idle;
+mod options;
+mod report;
+mod statistics;
+mod system;
+mod workload;
+
+use anyhow::{Context, Result};
+use bailee_rig::Cluster;
+use clap::Parser;
+
+use crate::driver::Driver;
+use crate::options::Options;
+use crate::report::Report;
+use crate::system::System;
+use crate::workload::Workload;
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let mut report = Report::default();
+    let outcome = options.systems.iter().try_for_each(|&system| {
+        measure(system, &options, &mut report).with_context(|| format!("measuring {system}"))
+    });
+    // A late failure should not cost the figures of a long run.
+    print!("{report}");
+    outcome
+}
+
+fn measure(system: System, options: &Options, report: &mut Report) -> Result<()> {
+    let schedule = options.schedule();
+    if options.workloads.contains(&Workload::Idle) {
+        let idle = with_cluster(system, |cluster| idle::measure(cluster, schedule.round))?;
+        report.add_idle(system, &idle);
+    }
+
+    let flows: Vec<_> = (options.workloads.iter())
+        .filter_map(|workload| Some((*workload, workload.driver_settings(&options.settings)?)))
+        .collect();
+    if flows.is_empty() {
+        return Ok(());
+    }
+    // One cluster and one client for all workloads, so that what has warmed up stays warm.
+    with_cluster(system, |cluster| {
+        cluster.start_all()?;
+        cluster.wait_all_ready()?;
+        let pids: Vec<_> = cluster.nodes().filter_map(|node| node.pid()).collect();
+        eprintln!("{system}: serving on {}, pids {pids:?}", cluster.bootstrap());
+        let mut driver = Driver::spawn(system.driver(cluster)?)?;
+        for (workload, settings) in flows {
+            eprintln!("{system}, {workload}:");
+            let flow = flow::measure(cluster, &mut driver, &settings, &schedule)?;
+            report.add_flow(system, workload, &flow);
+        }
+        Ok(())
+    })
+}
+
+/// Lends a new, stopped cluster, whose logs are kept if the measurement fails.
+fn with_cluster<T>(system: System, measure: impl FnOnce(&mut Cluster) -> Result<T>) -> Result<T> {
+    let mut cluster = system.cluster().build()?;
+    measure(&mut cluster).inspect_err(|_| cluster.keep_files())
+}

@@ -1,0 +1,87 @@
+//! The results, as Markdown tables.
+
+use std::fmt;
+
+use comfy_table::Table;
+use comfy_table::presets::ASCII_MARKDOWN;
+
+use crate::flow::{Flow, Round, WarmUp};
+use crate::idle::Idle;
+use crate::statistics::Spread;
+use crate::system::System;
+use crate::workload::Workload;
+
+const BYTES_PER_MB: f64 = 1e6;
+
+/// Each cell, under its column's heading.
+type Row = Vec<(&'static str, String)>;
+
+#[derive(Default)]
+pub struct Report {
+    flows: Vec<Row>,
+    idle: Vec<Row>,
+}
+
+impl Report {
+    pub fn add_flow(&mut self, system: System, workload: Workload, flow: &Flow) {
+        let spread = |figure: fn(&Round) -> f64| Spread::of(flow.rounds.iter().map(figure));
+        let rate = spread(|round| round.records_per_second);
+        let broker_cpu = spread(|round| round.brokers.cpu_micros_per_record);
+        let client_cpu = spread(|round| round.client.cpu_micros_per_record);
+        let broker_rss = spread(|round| round.brokers.rss_bytes as f64);
+        let client_rss = spread(|round| round.client.rss_bytes as f64);
+        self.flows.push(vec![
+            ("Workload", workload.to_string()),
+            ("System", system.to_string()),
+            ("Records/s", median_and_range(&rate, 0)),
+            ("Broker CPU, µs/record", median_and_range(&broker_cpu, 2)),
+            ("Client CPU, µs/record", format!("{:.2}", client_cpu.median)),
+            ("Broker RSS, all nodes", megabytes(broker_rss.max)),
+            ("Client RSS", megabytes(client_rss.max)),
+            ("Warm-up", describe(&flow.warm_up)),
+        ]);
+        // Puts the systems side by side for each workload.
+        self.flows.sort();
+    }
+
+    pub fn add_idle(&mut self, system: System, idle: &Idle) {
+        self.idle.push(vec![
+            ("Idle system", system.to_string()),
+            ("RSS of a node", megabytes(idle.rss_bytes as f64)),
+            ("CPU of a node", format!("{:.1}%", idle.percent_of_core)),
+            ("New cluster ready", format!("{:.2?}", idle.cluster_start)),
+            ("Restarted node ready", format!("{:.2?}", idle.node_restart)),
+        ]);
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for rows in [&self.flows, &self.idle] {
+            let Some(first) = rows.first() else { continue };
+            let mut table = Table::new();
+            table
+                .load_preset(ASCII_MARKDOWN)
+                .set_header(first.iter().map(|(heading, _)| heading))
+                .add_rows(rows.iter().map(|row| row.iter().map(|(_, cell)| cell)));
+            writeln!(formatter, "\n{table}")?;
+        }
+        Ok(())
+    }
+}
+
+fn median_and_range(Spread { min, median, max }: &Spread, decimals: usize) -> String {
+    format!("{median:.decimals$} ({min:.decimals$}-{max:.decimals$})")
+}
+
+fn megabytes(bytes: f64) -> String {
+    format!("{:.0} MB", bytes / BYTES_PER_MB)
+}
+
+fn describe(warm_up: &WarmUp) -> String {
+    match (warm_up.took.as_secs(), warm_up.levelled_off) {
+        (0, _) => "none".to_owned(),
+        (seconds, true) => format!("{seconds} s"),
+        (seconds, false) => format!("{seconds} s, cut short"),
+    }
+}

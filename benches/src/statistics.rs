@@ -1,0 +1,58 @@
+/// Rounds on each side of the comparison: over a minute each, since a JVM improves in steps.
+const WINDOW: usize = 5;
+/// A smaller gain from one window to the next counts as noise.
+const RISE: f64 = 1.02;
+
+#[derive(Debug, PartialEq)]
+pub struct Spread {
+    pub min: f64,
+    pub median: f64,
+    pub max: f64,
+}
+
+impl Spread {
+    /// Panics if there are no values.
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<_> = values.into_iter().collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        Self {
+            min: values[0],
+            median: values[last / 2].midpoint(values[last.div_ceil(2)]),
+            max: values[last],
+        }
+    }
+}
+
+/// Whether the latest rounds were no faster than those before them.
+pub fn has_stopped_rising(rates: &[f64]) -> bool {
+    let mut medians = rates.rchunks_exact(WINDOW).map(|window| Spread::of(window.iter().copied()).median);
+    matches!((medians.next(), medians.next()), (Some(latest), Some(earlier)) if latest < earlier * RISE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_is_the_middle_value_or_between_the_middle_two() {
+        let (min, median, max) = (1.0, 2.0, 9.0);
+        assert_eq!(Spread::of([9.0, 1.0, 2.0]), Spread { min, median, max });
+        assert_eq!(Spread::of([9.0, 1.0, 2.0, 4.0]).median, 3.0);
+    }
+
+    #[test]
+    fn a_few_level_rounds_prove_nothing() {
+        assert!(!has_stopped_rising(&[100.0; 2 * WINDOW - 1]));
+        assert!(has_stopped_rising(&[100.0; 2 * WINDOW]));
+    }
+
+    #[test]
+    fn a_slow_climb_is_still_rising_despite_one_bad_round() {
+        let mut rates: Vec<_> = (100..120).map(f64::from).collect();
+        rates.push(50.0);
+        assert!(!has_stopped_rising(&rates));
+        rates.extend([120.0; 2 * WINDOW]);
+        assert!(has_stopped_rising(&rates));
+    }
+}

@@ -1,0 +1,58 @@
+//! What the client does. Every system gets the same settings.
+
+use clap::ValueEnum;
+use strum::Display;
+
+/// `backlog` is the most unconfirmed records a partition may have, and `burst` is how many the
+/// producer adds when there is room. Prefixed keys are Kafka's own settings.
+const COMMON: &[&str] = &[
+    "partitions=6",
+    "record.bytes=100",
+    "producer.acks=all",
+    "producer.enable.idempotence=true",
+    "group.share.auto.offset.reset=earliest",
+    "group.share.partition.max.record.locks=10000",
+];
+
+const BULK: &[&str] = &[
+    "workers=6",
+    "commit.sync=false",
+    "backlog=40000",
+    "burst=2000",
+    "producer.batch.size=262144",
+    "producer.buffer.memory=67108864",
+    "consumer.max.poll.records=5000",
+];
+
+const ONE_AT_A_TIME: &[&str] = &[
+    "workers=24",
+    "commit.sync=true",
+    "backlog=200",
+    "burst=50",
+    "consumer.share.acquire.mode=record_limit",
+    "consumer.max.poll.records=1",
+];
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, ValueEnum)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Workload {
+    /// No client: the time to start, and what a node costs at rest
+    Idle,
+    /// A stream of 100-byte records to 6 workers
+    Bulk,
+    /// 24 workers that each take one record and commit it before taking the next
+    OneAtATime,
+}
+
+impl Workload {
+    /// The settings of a round, of which a key's last value wins; `None` if it has no client.
+    pub fn driver_settings(self, overrides: &[String]) -> Option<String> {
+        let own = match self {
+            Self::Idle => return None,
+            Self::Bulk => BULK,
+            Self::OneAtATime => ONE_AT_A_TIME,
+        };
+        let overrides: Vec<_> = overrides.iter().map(String::as_str).collect();
+        Some([COMMON, own, &overrides].concat().join(" "))
+    }
+}
