@@ -1,0 +1,80 @@
+import java.time.Duration;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Scanner;
+import java.util.Set;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import org.apache.kafka.clients.consumer.AcknowledgeType;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
+import org.apache.kafka.common.TopicIdPartition;
+import org.apache.kafka.common.serialization.StringDeserializer;
+
+/** Reports each delivery and, in explicit mode, takes its verdict from standard input. */
+final class Consume {
+  private static final String END = "";
+
+  private Consume() {}
+
+  static void run(Map<String, Object> config, List<String> args) throws InterruptedException {
+    boolean explicit = args.get(2).equals("explicit");
+    boolean sync = args.get(3).equals("sync");
+    config.put("group.id", args.get(1));
+    config.put("share.acknowledgement.mode", args.get(2));
+    if (args.size() > 4) {
+      config.put("share.acquire.mode", "record_limit");
+      config.put("max.poll.records", args.get(4));
+    }
+    BlockingQueue<String> verdicts = readVerdicts();
+    try (var consumer =
+        new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
+      consumer.setAcknowledgementCommitCallback(Consume::reportCommit);
+      consumer.subscribe(List.of(args.get(0)));
+      while (!END.equals(verdicts.peek())) {
+        var records = consumer.poll(Duration.ofMillis(200));
+        if (records.isEmpty()) {
+          continue;
+        }
+        Client.emit("polled", records.count());
+        for (var record : records) {
+          short count = record.deliveryCount().orElseThrow();
+          Client.emit("delivered", record.partition(), record.offset(), count, record.value());
+          if (explicit) {
+            String verdict = verdicts.take();
+            if (verdict.equals(END)) {
+              return;
+            }
+            consumer.acknowledge(record, AcknowledgeType.valueOf(verdict.toUpperCase(Locale.ROOT)));
+          }
+        }
+        if (sync) {
+          consumer.commitSync();
+        } else {
+          consumer.commitAsync();
+        }
+      }
+    }
+  }
+
+  private static void reportCommit(Map<TopicIdPartition, Set<Long>> offsets, Exception error) {
+    if (error == null) {
+      offsets.keySet().forEach(partition -> Client.emit("committed", partition.partition()));
+    } else {
+      Client.emit("failed", error);
+    }
+  }
+
+  private static BlockingQueue<String> readVerdicts() {
+    var verdicts = new LinkedBlockingQueue<String>();
+    var reader =
+        new Thread(
+            () -> {
+              new Scanner(System.in).forEachRemaining(verdicts::add);
+              verdicts.add(END);
+            });
+    reader.setDaemon(true);
+    reader.start();
+    return verdicts;
+  }
+}
