@@ -1,0 +1,128 @@
+//! The fixture of most tests: a new topic with a new share group, reached through one node.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use uuid::Uuid;
+
+use crate::record::{Delivery, Stored, records};
+use crate::wait::eventually;
+use crate::wire::{Connection, Member, Topic, batch};
+
+pub const OFFSET_RESET: &str = "share.auto.offset.reset";
+pub const LOCK_DURATION: &str = "share.record.lock.duration.ms";
+pub const DELIVERY_LIMIT: &str = "share.delivery.count.limit";
+pub const LOCK_CAP: &str = "share.partition.max.record.locks";
+
+/// Outlasts [`PATIENCE`](crate::wait::PATIENCE), so that no test passes thanks to an expired lock.
+pub const LONG_LOCK: &str = "60000";
+
+/// Appended to find a partition's end, which share groups cannot ask for.
+const END_MARKER: &str = "<end>";
+
+/// A name that no other test uses, even on a broker they share.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{}", Uuid::new_v4().simple())
+}
+
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub node: SocketAddr,
+    pub topic: Topic,
+    pub group: String,
+}
+
+impl Queue {
+    /// A new topic, and a group that starts at its beginning.
+    pub fn create(node: SocketAddr, partitions: i32) -> Result<Self> {
+        let topic = Connection::open(node)?.create_topic(&unique("topic"), partitions)?;
+        // Kafka confirms a topic before its brokers know it.
+        eventually(|| Self::open(node, &topic.name))
+    }
+
+    /// An existing topic, and a new group that starts at its beginning and locks for long.
+    pub fn open(node: SocketAddr, topic: &str) -> Result<Self> {
+        let topic = Connection::open(node)?.topic(topic)?;
+        let queue = Self { node, topic, group: unique("group") };
+        queue
+            .connect()?
+            .set_group(&queue.group, &[(OFFSET_RESET, "earliest"), (LOCK_DURATION, LONG_LOCK)])?;
+        Ok(queue)
+    }
+
+    /// The same topic and group through another node.
+    pub fn via(&self, node: SocketAddr) -> Self {
+        Self { node, ..self.clone() }
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        Connection::open(self.node)
+    }
+
+    /// Changes a setting of the group.
+    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        self.connect()?.set_group(&self.group, &[(name, value)])
+    }
+
+    /// Appends `values` as one batch.
+    pub fn produce(&self, partition: i32, values: &[impl AsRef<str>]) -> Result<Vec<Stored>> {
+        let first = self.connect()?.produce(&self.topic, partition, batch::plain(values))?;
+        let values = values.iter().map(|value| value.as_ref().to_owned());
+        Ok((first..).zip(values).map(|(offset, value)| Stored { partition, offset, value }).collect())
+    }
+
+    /// Appends one batch of `count` distinct values to every partition.
+    pub fn fill(&self, count: usize) -> Result<Vec<Stored>> {
+        let mut stored = Vec::new();
+        for partition in 0..self.topic.partitions {
+            let values: Vec<_> = (0..count).map(|_| unique("value")).collect();
+            stored.extend(self.produce(partition, &values)?);
+        }
+        Ok(stored)
+    }
+
+    /// A member that has not joined yet.
+    pub fn stranger(&self) -> Result<Member> {
+        Member::new(self.node, &self.group, &self.topic)
+    }
+
+    pub fn join(&self) -> Result<Member> {
+        let mut member = self.stranger()?;
+        member.join()?;
+        Ok(member)
+    }
+
+    /// Waits out any election that this queue depends on. It leaves markers, which only
+    /// [`Self::drain`] and its callers hide.
+    pub fn await_leaders(&self) -> Result<()> {
+        eventually(|| Self::open(self.node, &self.topic.name)?.mark_ends().map(drop))
+    }
+
+    fn mark_ends(&self) -> Result<Vec<Stored>> {
+        let mark = |partition| Ok(self.produce(partition, &[END_MARKER])?.remove(0));
+        (0..self.topic.partitions).map(mark).collect()
+    }
+
+    /// Accepts, as `member`, every record that the group can deliver now.
+    ///
+    /// Delivery starts at the lowest available offset, so once a partition's marker has come, an
+    /// absent record is known to be absent and not merely late.
+    pub fn drain(&self, member: &mut Member) -> Result<Vec<Delivery>> {
+        let markers = self.mark_ends()?;
+        let mut accepted = member.accept_until(|accepted| {
+            markers.iter().all(|marker| accepted.iter().any(|delivery| delivery.record == *marker))
+        })?;
+        accepted.retain(|delivery| delivery.record.value != END_MARKER);
+        Ok(accepted)
+    }
+
+    /// What the group would still deliver to a new member.
+    pub fn remaining(&self) -> Result<Vec<Delivery>> {
+        self.drain(&mut self.join()?)
+    }
+
+    /// Every record of the topic, in order, read by a group of its own.
+    pub fn read_back(&self) -> Result<Vec<Stored>> {
+        Ok(records(&Self::open(self.node, &self.topic.name)?.remaining()?))
+    }
+}

@@ -1,0 +1,81 @@
+//! Record batches, sound and forged.
+
+use bytes::Bytes;
+use kafka_protocol::records::{
+    Compression, NO_PARTITION_LEADER_EPOCH, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
+};
+
+// Where the fields of a batch's header begin.
+pub const LENGTH: usize = 8;
+pub const MAGIC: usize = 16;
+pub const CRC: usize = 17;
+pub const ATTRIBUTES: usize = 21;
+pub const LAST_OFFSET_DELTA: usize = 23;
+pub const RECORD_COUNT: usize = 57;
+pub const RECORDS: usize = 61;
+
+/// The place of a batch in an idempotent producer's stream.
+#[derive(Clone, Copy, Debug)]
+pub struct Sequence {
+    pub producer: i64,
+    pub epoch: i16,
+    pub first: i32,
+}
+
+impl Sequence {
+    const NONE: Self = Self { producer: -1, epoch: -1, first: -1 };
+
+    pub fn at(self, first: i32) -> Self {
+        Self { first, ..self }
+    }
+}
+
+/// An uncompressed batch from a producer that is not idempotent.
+pub fn plain(values: &[impl AsRef<str>]) -> Bytes {
+    sequenced(Sequence::NONE, values)
+}
+
+/// An uncompressed batch from an idempotent producer.
+pub fn sequenced(sequence: Sequence, values: &[impl AsRef<str>]) -> Bytes {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let record = |(delta, value): (i32, &str)| Record {
+        transactional: false,
+        control: false,
+        delete_horizon: false,
+        partition_leader_epoch: NO_PARTITION_LEADER_EPOCH,
+        producer_id: sequence.producer,
+        producer_epoch: sequence.epoch,
+        timestamp_type: TimestampType::Creation,
+        offset: delta.into(),
+        sequence: sequence.first + delta,
+        timestamp: now.as_millis() as i64,
+        key: None,
+        value: Some(Bytes::copy_from_slice(value.as_bytes())),
+        headers: Default::default(),
+    };
+    let records: Vec<_> = (0..).zip(values.iter().map(AsRef::as_ref)).map(record).collect();
+    let options = RecordEncodeOptions { version: 2, compression: Compression::None };
+    let mut batch = bytes::BytesMut::new();
+    RecordBatchEncoder::encode(&mut batch, &records, &options).expect("these records are valid");
+    batch.freeze()
+}
+
+/// A copy of `batch` with `field` written at `position`, and nothing else changed.
+pub fn overwritten(batch: &[u8], position: usize, field: &[u8]) -> Bytes {
+    [&batch[..position], field, &batch[position + field.len()..]].concat().into()
+}
+
+/// Makes the length and the checksum fit, so that only a broker that looks inside finds the fault.
+pub fn resealed(batch: &[u8]) -> Bytes {
+    let length = (batch.len() - LENGTH - 4) as i32;
+    let crc = crc32c::crc32c(&batch[ATTRIBUTES..]);
+    overwritten(&overwritten(batch, LENGTH, &length.to_be_bytes()), CRC, &crc.to_be_bytes())
+}
+
+/// A sealed batch that claims `count` records, whatever `records` holds.
+pub fn forged(codec: Compression, count: i32, records: &[u8]) -> Bytes {
+    let header = overwritten(&plain(&[""])[..RECORDS], ATTRIBUTES, &(codec as i16).to_be_bytes());
+    let header = overwritten(&header, LAST_OFFSET_DELTA, &(count - 1).to_be_bytes());
+    let header = overwritten(&header, RECORD_COUNT, &count.to_be_bytes());
+    resealed(&[&header, records].concat())
+}
