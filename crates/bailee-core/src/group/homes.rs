@@ -16,7 +16,7 @@ impl GroupMachine {
         self.nodes.iter().filter(|(_, node)| node.alive).map(|(&id, node)| (id, &node.address))
     }
 
-    /// The nodes that are alive or have slots, whose death would therefore change something.
+    /// Whether the node is alive or has slots, so that its death would change something.
     pub fn is_counted_on(&self, node: NodeId) -> bool {
         self.nodes.get(&node).is_some_and(|node| node.alive) || self.homes.get().slots.contains(&node)
     }

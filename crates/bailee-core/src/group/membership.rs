@@ -12,6 +12,7 @@ use bailee_proto::{
 };
 
 use super::GroupMachine;
+use super::topics::MAX_NAME_LENGTH;
 
 pub(super) const MAX_GROUPS: usize = 100_000;
 const MAX_GROUP_NAME_BYTES: usize = 1024;
@@ -29,6 +30,10 @@ impl GroupMachine {
     pub fn group(&self, name: &str) -> Result<(GroupId, &GroupRow), Refusal> {
         let found = self.group_ids.get(name).and_then(|&id| Some((id, self.groups.get(&id)?)));
         found.ok_or_else(|| Reason::UnknownGroup.because(format!("share group {name:?} does not exist")))
+    }
+
+    pub fn group_by_id(&self, id: GroupId) -> Option<&GroupRow> {
+        self.groups.get(&id)
     }
 
     pub fn members(&self, group: GroupId) -> impl Iterator<Item = (&MemberKey, &MemberRow)> {
@@ -110,7 +115,7 @@ impl GroupMachine {
     }
 
     pub(super) fn forget_topic_in_groups(&mut self, topic: TopicId) {
-        for group in self.groups_where(|_, group| group.topics.contains(&topic)) {
+        for group in self.groups_where(|_, group| group.topics.binary_search(&topic).is_ok()) {
             self.groups.get_or_default(group).topics.retain(|&id| id != topic);
             self.raise_epoch(group);
         }
@@ -154,11 +159,16 @@ impl GroupMachine {
                 member.epoch
             ))),
             None if epoch != JOIN => Err(Reason::UnknownMember.because("the member is not in the group")),
-            None if self.members(key.group).count() >= max_members as usize => {
+            None if self.has_at_least(key.group, max_members as usize) => {
                 Err(Reason::GroupFull.because(format!("the group has its limit of {max_members} members")))
             }
             None => Ok(MemberRow::default()),
         }
+    }
+
+    fn has_at_least(&self, group: GroupId, members: usize) -> bool {
+        // The first test spares nearly every join a count of its group.
+        self.members.len() >= members && self.members(group).count() >= members
     }
 
     fn subscribe(&mut self, group: GroupId, subscription: &Subscription) {
@@ -259,6 +269,8 @@ fn check_heartbeat(heartbeat: &Heartbeat) -> Result<(), Refusal> {
         "a member must subscribe to a topic when it joins".into()
     } else if topics.len() > MAX_SUBSCRIBED_TOPICS {
         format!("a member subscribes to at most {MAX_SUBSCRIBED_TOPICS} topics")
+    } else if topics.iter().any(|topic| topic.len() > MAX_NAME_LENGTH) {
+        format!("a topic name has at most {MAX_NAME_LENGTH} bytes")
     } else if heartbeat.client_id.len() > MAX_LABEL_BYTES {
         format!("a member's client id has at most {MAX_LABEL_BYTES} bytes")
     } else {

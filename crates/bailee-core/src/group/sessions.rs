@@ -68,6 +68,10 @@ impl GroupMachine {
         if end.ending() == Ending::Gone && !self.is_member(key) {
             return Err(Reason::UnknownMember.because("the member is not in the group"));
         }
+        // It can rejoin between the leader's proposal and now, and take new locks under this session.
+        if end.ending() == Ending::Forgotten && self.is_member(key) {
+            return Err(Reason::InvalidRequest.because("the member is back in the group"));
+        }
         self.sessions.remove(key);
         match end.ending() {
             Ending::Forgotten => return Ok(Posted::default()),

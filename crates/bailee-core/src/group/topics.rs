@@ -14,7 +14,7 @@ pub const PARTITIONS_PER_RUN: u32 = 8;
 const MAX_TOPICS: usize = 100_000;
 const MAX_PARTITIONS_PER_TOPIC: u32 = 10_000;
 const MAX_PARTITIONS: u64 = 1_000_000;
-const MAX_NAME_LENGTH: usize = 249;
+pub(super) const MAX_NAME_LENGTH: usize = 249;
 
 /// None if the topic has no such partition.
 pub fn coordinator_of(topic: &TopicRow, partition: u32) -> Option<CoordinatorId> {
@@ -41,10 +41,15 @@ impl GroupMachine {
     }
 
     /// Whether [`CreateTopic`] would succeed.
-    pub fn check_new_topic(&self, CreateTopic { name, partitions, .. }: &CreateTopic) -> Result<(), Refusal> {
+    pub fn check_new_topic(&self, create: &CreateTopic) -> Result<(), Refusal> {
+        let CreateTopic { name, id, partitions, .. } = create;
         check_name(name)?;
         if self.topic_ids.contains_key(name) {
             return Err(Reason::TopicExists.because(format!("topic {name} already exists")));
+        }
+        // Opening its partitions again would empty them.
+        if let Some(other) = self.topics.get(id) {
+            return Err(Reason::TopicExists.because(format!("topic {} already has this id", other.name)));
         }
         if !(1..=MAX_PARTITIONS_PER_TOPIC).contains(partitions) {
             return Err(Reason::InvalidPartitions

@@ -11,6 +11,11 @@ use bailee_proto::{Ack, AckRange, Cause, HolderId, Lock, Reason, Refusal};
 use super::dead::dead_letters;
 use super::window::{Scope, Window, length, overlap};
 use crate::coordinator::Stop;
+use crate::group::rules::DEFAULT_POLICY;
+
+/// Bounds the rows that one range can make `apply` read. A true repeat covers a single dead range
+/// for each lock it ended.
+const MAX_REPEATED_DEAD_RANGES: usize = DEFAULT_POLICY.max.max_locks as usize;
 
 impl Window {
     pub(super) fn acknowledge(
@@ -19,15 +24,7 @@ impl Window {
         holder: HolderId,
         ranges: &[AckRange],
     ) -> Result<(), Stop> {
-        let mut previous_end = 0;
-        for range in ranges {
-            if range.first < previous_end || range.first >= range.end {
-                return Err(Reason::InvalidRequest
-                    .because("acknowledged ranges must ascend without overlap")
-                    .into());
-            }
-            previous_end = range.end;
-        }
+        check_form(ranges)?;
         for range in ranges {
             self.check(scope, holder, range)?;
         }
@@ -109,9 +106,20 @@ impl Window {
     }
 }
 
-/// Bounds the rows that one range can make `apply` read. A true repeat covers a single dead range
-/// for each lock it ended.
-const MAX_REPEATED_DEAD_RANGES: usize = 1024;
+fn check_form(ranges: &[AckRange]) -> Result<(), Refusal> {
+    let mut previous_end = 0;
+    for range in ranges {
+        if range.first < previous_end || range.first >= range.end {
+            return Err(Reason::InvalidRequest.because("acknowledged ranges must ascend without overlap"));
+        }
+        // `AckRange::ack` would read it as a gap, and kill the records.
+        if Ack::try_from(range.ack).is_err() {
+            return Err(Reason::InvalidRequest.because(format!("{} is not an acknowledgement", range.ack)));
+        }
+        previous_end = range.end;
+    }
+    Ok(())
+}
 
 fn not_held(offset: u64, state: &str) -> Refusal {
     Reason::NotHeld.because(format!("offset {offset} {state}"))

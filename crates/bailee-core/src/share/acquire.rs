@@ -191,9 +191,10 @@ fn quarantine_size(history: &History, delivery_limit: u32) -> Option<u64> {
     let threshold = delivery_limit.div_ceil(2).max(2);
     let halvings = history.delivery_count.checked_sub(threshold)? + 1;
     let size = length(&history.cohort.offsets()).checked_shr(halvings).unwrap_or(0);
-    Some(if is_last_attempt(history, delivery_limit) { 1 } else { size.max(1) })
+    Some(size.max(1))
 }
 
+/// Such a record goes out alone, so that only its own fault can kill it.
 fn is_last_attempt(history: &History, delivery_limit: u32) -> bool {
     delivery_limit > 2 && history.delivery_count + 1 >= delivery_limit
 }

@@ -73,6 +73,10 @@ impl ShareMachine {
 
     fn append(&mut self, context: &mut Context, append: &Append) -> Result<Appended, Stop> {
         let first_offset = self.end_offset(append.partition)?;
+        // It would have no last offset of its own to be indexed by.
+        if append.records == 0 {
+            return Err(Reason::InvalidBatch.because("a batch has at least one record").into());
+        }
         if let Some(earlier) = producer::admit(context, append, first_offset)? {
             context.discard_batch(append.partition);
             return Ok(Appended { first_offset: earlier });

@@ -34,15 +34,22 @@ impl ShareMachine {
         self.windows_of(group).filter_map(count).collect()
     }
 
-    /// Whether this acquisition has an answer of its own, even with nothing acquirable.
+    /// Whether this acquisition has an answer of its own, even with nothing acquirable: a refusal, or
+    /// records that only this holder may have.
+    ///
+    /// Also true, once, when applying it yields nothing but takes up a new token, which fences the
+    /// former home, or finds that an unreceived grant has lapsed.
     pub fn owes_answer(&self, session: &Session, acquire: &Acquire) -> bool {
         let holder = self.holders.get(&session.holder);
         let is_owed = |&partition| match self.windows.get(&WindowKey { group: session.group, partition }) {
             Some(window) => window.owed_to(session.holder).next().is_some(),
             None => true,
         };
-        holder.is_some_and(|holder| holder.token != session.token || is_unreceived(holder, acquire))
-            || acquire.partitions.iter().any(is_owed)
+        match holder {
+            Some(holder) if holder.token != session.token || is_unreceived(holder, acquire) => true,
+            Some(holder) if is_superseded(holder, acquire) => false,
+            _ => acquire.partitions.iter().any(is_owed),
+        }
     }
 
     pub(super) fn work(&mut self, context: &mut Context, work: Work) -> Result<Worked, Stop> {
@@ -103,7 +110,7 @@ impl ShareMachine {
         worked: &mut Worked,
     ) -> Result<(), Fault> {
         let holder = self.holders.get_or_default(session.holder);
-        if acquire.number < holder.last_grant_number {
+        if is_superseded(holder, acquire) {
             return Ok(());
         }
         let unreceived = is_unreceived(holder, acquire);
@@ -161,6 +168,11 @@ impl ShareMachine {
                     window.relock(offsets, Lock { deadline_ms: scope.deadline_ms(), ..lock });
                 }
             }
+        });
+        let ranges = &grant.ranges;
+        grant.batches.retain(|batch| {
+            let next = ranges.partition_point(|range| range.end <= batch.first_offset);
+            ranges.get(next).is_some_and(|range| range.first < batch.offsets().end)
         });
         revived.is_ok() && !grant.ranges.is_empty()
     }
@@ -227,6 +239,11 @@ impl ShareMachine {
             debug_assert!(found.is_ok(), "a locking window exists");
         }
     }
+}
+
+/// The home has moved on to a later acquisition, so nobody would receive a grant for this one.
+fn is_superseded(holder: &HolderRow, acquire: &Acquire) -> bool {
+    acquire.number < holder.last_grant_number
 }
 
 fn is_unreceived(holder: &HolderRow, acquire: &Acquire) -> bool {
