@@ -1,0 +1,17 @@
+//! Tests of the coordinators' rules, through the public API and over rows in memory.
+//!
+//! - `stories` runs the scripts in `scripts/`, one behaviour each.
+//! - `model` compares the share machine with a naive model, and checks the design's promises.
+//! - `replay` shows that a checkpoint and the rest of the log equal the whole log.
+//!
+//! A random test that fails names its seed. `SEED=n` runs that one alone, and `SEEDS=n` runs more.
+
+mod commands;
+mod delivery;
+mod invariants;
+mod memory;
+mod model;
+mod replay;
+mod replica;
+mod seeds;
+mod stories;

@@ -1,0 +1,206 @@
+//! The share coordinator's commands, on naive queues. It never forgets a holder, so a history must
+//! be shorter than the minute for which the machine remembers one.
+
+use std::collections::BTreeMap;
+
+use bailee_proto::{
+    Acquire, Command, GroupId, GroupRules, HolderId, PartitionId, Reason, Session, WindowKey, Work, command,
+    effect,
+};
+
+use super::naive_queue::{Actor, Batch, Fetch, Hold, Queue, Record, State};
+
+#[derive(Debug, PartialEq)]
+pub enum Reply {
+    Done,
+    Appended(u64),
+    Worked { refused_acks: Refused, refused_acquires: Refused, grants: Vec<Granted> },
+}
+
+type Refused = Vec<(PartitionId, Reason)>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Granted {
+    pub partition: PartitionId,
+    /// Each offset, with its delivery count.
+    pub counts: Vec<(u64, u32)>,
+    /// Their first offsets.
+    pub batches: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Model {
+    pub queues: BTreeMap<WindowKey, Queue>,
+    logs: BTreeMap<PartitionId, Vec<Batch>>,
+    rules: BTreeMap<GroupId, GroupRules>,
+    holders: BTreeMap<HolderId, Holder>,
+}
+
+#[derive(Default)]
+struct Holder {
+    token: u64,
+    ended: bool,
+    acquisition: u64,
+    grants: Vec<Granted>,
+}
+
+impl Model {
+    pub fn apply(&mut self, now_ms: u64, command: &Command) -> Result<Reply, Reason> {
+        match command.kind.as_ref().unwrap() {
+            command::Kind::Append(append) => {
+                let log = self.logs.get_mut(&append.partition).ok_or(Reason::UnknownTopicOrPartition)?;
+                let first = log.len();
+                log.extend((0..append.records).map(|_| Batch { first, bytes: append.bytes }));
+                return if log.len() > first {
+                    Ok(Reply::Appended(first as u64))
+                } else {
+                    Err(Reason::InvalidBatch)
+                };
+            }
+            command::Kind::Work(work) => return self.work(now_ms, work),
+            command::Kind::Expire(_) => self.end_locks(|hold| hold.deadline_ms <= now_ms),
+            command::Kind::Deliver(deliver) => {
+                deliver.letters.iter().for_each(|letter| self.receive(letter.effect.kind.as_ref().unwrap()));
+            }
+            other => panic!("not a share coordinator's command: {other:?}"),
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn acquirable(&self, key: WindowKey) -> u64 {
+        let queue = &self.queues[&key];
+        let new = self.logs[&key.partition].len() - queue.records.len();
+        queue.room(&self.rules[&key.group]).min(queue.offsets_where(Record::is_available).len() + new) as u64
+    }
+
+    fn receive(&mut self, effect: &effect::Kind) {
+        match effect {
+            effect::Kind::OpenPartitions(open) => {
+                self.logs.extend(open.partitions.iter().map(|&it| (it, Vec::new())))
+            }
+            effect::Kind::DropTopic(drop) => {
+                self.logs.retain(|partition, _| partition.topic != drop.topic);
+                self.queues.retain(|key, _| key.partition.topic != drop.topic);
+            }
+            effect::Kind::SetRules(set) => drop(self.rules.insert(set.group, set.rules)),
+            effect::Kind::OpenWindows(open) => {
+                self.rules.insert(open.group, open.rules);
+                for (&partition, log) in
+                    self.logs.iter().filter(|(partition, _)| partition.topic == open.topic)
+                {
+                    let skipped = if open.rules.start_at_earliest { 0 } else { log.len() };
+                    let records = vec![Record { state: State::Accepted, count: 0, cohort: 0..0 }; skipped];
+                    self.queues.insert(WindowKey { group: open.group, partition }, Queue { records });
+                }
+            }
+            effect::Kind::ReleaseHolder(release) => {
+                self.holders.entry(release.holder).or_default().ended = true;
+                self.end_locks(|hold| hold.holder == release.holder);
+            }
+        }
+    }
+
+    fn end_locks(&mut self, over: impl Fn(Hold) -> bool) {
+        for (key, queue) in &mut self.queues {
+            for record in queue.records.iter_mut().filter(|record| record.hold().is_some_and(&over)) {
+                record.lose_lock(&self.rules[&key.group], None);
+            }
+        }
+    }
+
+    fn work(&mut self, now_ms: u64, Work { session, acks, acquire }: &Work) -> Result<Reply, Reason> {
+        let rules = self.rules.get(&session.group).copied().unwrap_or_default();
+        let actor = Actor { holder: session.holder, now_ms, rules };
+        self.admit(actor, session)?;
+        let (mut refused_acks, mut refused_acquires, mut grants) = (Vec::new(), Vec::new(), Vec::new());
+        for acks in acks {
+            let result =
+                self.queue(session, acks.partition).and_then(|(it, _)| it.acknowledge(actor, &acks.ranges));
+            refused_acks.extend(result.err().map(|reason| (acks.partition, reason)));
+        }
+        let holder = &self.holders[&session.holder];
+        if let Some(acquire) = acquire.as_ref().filter(|acquire| acquire.number >= holder.acquisition) {
+            if acquire.number == holder.acquisition {
+                grants = holder.grants.clone();
+                grants.retain_mut(|granted| self.give_again(actor, session, granted));
+            }
+            if grants.is_empty() {
+                (grants, refused_acquires) = self.acquire(actor, session, acquire);
+            }
+            let holder = Holder {
+                token: session.token,
+                ended: false,
+                acquisition: acquire.number,
+                grants: grants.clone(),
+            };
+            self.holders.insert(session.holder, holder);
+        }
+        Ok(Reply::Worked { refused_acks, refused_acquires, grants })
+    }
+
+    fn admit(&mut self, actor: Actor, session: &Session) -> Result<(), Reason> {
+        let holder = self.holders.entry(session.holder).or_default();
+        if holder.ended || session.token < holder.token {
+            return Err(Reason::FencedSession);
+        }
+        if session.restarted > holder.token {
+            for record in self.queues.values_mut().flat_map(|queue| &mut queue.records) {
+                if let State::Held(hold) = &mut record.state {
+                    hold.owed |= hold.holder == session.holder && record.count <= actor.rules.delivery_limit;
+                }
+            }
+        }
+        if session.token > holder.token {
+            *holder = Holder { token: session.token, ..Holder::default() };
+        }
+        Ok(())
+    }
+
+    fn acquire(&mut self, actor: Actor, session: &Session, acquire: &Acquire) -> (Vec<Granted>, Refused) {
+        let (mut grants, mut refused) = (Vec::new(), Vec::new());
+        let mut fetch = Fetch { budget: acquire.budget, ..Fetch::default() };
+        for &partition in &acquire.partitions {
+            match self.queue(session, partition) {
+                _ if fetch.is_full() => break,
+                Err(reason) => refused.push((partition, reason)),
+                Ok((queue, log)) => {
+                    queue.acquire(actor, &mut fetch, log);
+                    fetch.batches.clear();
+                    fetch.taken.sort_unstable();
+                    let counts =
+                        fetch.taken.drain(..).map(|at| (at as u64, queue.records[at].count)).collect();
+                    grants.extend(Granted::of(partition, counts, log));
+                }
+            }
+        }
+        (grants, refused)
+    }
+
+    /// Keeps what the holder still has of a grant that it never received, under a fresh lock.
+    fn give_again(&mut self, actor: Actor, session: &Session, granted: &mut Granted) -> bool {
+        let Ok((queue, log)) = self.queue(session, granted.partition) else { return false };
+        granted.counts.retain(|&(offset, _)| match &mut queue.records[offset as usize].state {
+            State::Held(hold) if hold.holder == actor.holder => {
+                *hold = Hold { deadline_ms: actor.deadline_ms(), owed: false, ..*hold };
+                true
+            }
+            _ => false,
+        });
+        Granted::of(granted.partition, granted.counts.clone(), log).map(|rest| *granted = rest).is_some()
+    }
+
+    fn queue(&mut self, session: &Session, partition: PartitionId) -> Result<(&mut Queue, &[Batch]), Reason> {
+        let log = self.logs.get(&partition).ok_or(Reason::UnknownTopicOrPartition)?;
+        let queue = self.queues.get_mut(&WindowKey { group: session.group, partition });
+        Ok((queue.ok_or(Reason::NotSubscribed)?, log))
+    }
+}
+
+impl Granted {
+    fn of(partition: PartitionId, counts: Vec<(u64, u32)>, log: &[Batch]) -> Option<Self> {
+        let mut batches: Vec<_> =
+            counts.iter().map(|&(offset, _)| log[offset as usize].first as u64).collect();
+        batches.dedup();
+        (!counts.is_empty()).then_some(Self { partition, counts, batches })
+    }
+}
