@@ -42,9 +42,7 @@ pub fn write_for_delivery(
     let start = out.len();
     let mut slice_within = |limit| {
         compression
-            .with_records(payload, limit, |bytes| {
-                write_slice(header, bytes, wanted, out)
-            })
+            .with_records(payload, limit, |bytes| write_slice(header, bytes, wanted, out))
             .inspect_err(|_| out.truncate(start))
     };
     if compression == Compression::Gzip && !gzip::is_surely_portable(payload) {
@@ -89,8 +87,7 @@ fn slicing_pays(compression: Compression, payload_len: usize, granted: u32, reco
         Compression::Snappy | Compression::Lz4 => (2, 4 << 10),
         Compression::Gzip | Compression::Zstd => (1, 16 << 10),
     };
-    payload_len >= min_payload_len
-        && u64::from(granted) * 16 <= u64::from(records) * max_sixteenths_granted
+    payload_len >= min_payload_len && u64::from(granted) * 16 <= u64::from(records) * max_sixteenths_granted
 }
 
 fn write_slice(

@@ -70,10 +70,7 @@ impl Header {
     pub fn split(batch: &[u8]) -> Result<(Self, &[u8]), Error> {
         check_framing(batch)?;
         let Some((fields, payload)) = batch.split_first_chunk::<HEADER_LEN>() else {
-            return Err(Error::Corrupt(format!(
-                "{} bytes are too few for a batch header",
-                batch.len()
-            )));
+            return Err(Error::Corrupt(format!("{} bytes are too few for a batch header", batch.len())));
         };
         let (mut before_magic, mut after_magic) = (&fields[..MAGIC_AT], &fields[CRC_AT..]);
         let header = Self {
@@ -139,10 +136,7 @@ fn check_framing(batch: &[u8]) -> Result<(), Error> {
         return Err(Error::Corrupt(format!("its magic byte is {magic}")));
     }
     let declared = LEADER_EPOCH_AT + length as usize;
-    require!(
-        declared <= sent,
-        "it is cut short, at {sent} of {declared} bytes"
-    );
+    require!(declared <= sent, "it is cut short, at {sent} of {declared} bytes");
     if magic < MAGIC {
         return Err(Error::UnsupportedFormat(magic));
     }
@@ -161,7 +155,5 @@ pub(crate) fn checksum(batch: &[u8]) -> u32 {
 
 /// Whether validating `batch` may take a decompression. Reads the header alone, and checks nothing.
 pub fn is_compressed(batch: &[u8]) -> bool {
-    batch
-        .get(ATTRIBUTES_AT..HEADER_LEN)
-        .is_some_and(|mut fields| fields.get_u16() & CODEC_MASK != 0)
+    batch.get(ATTRIBUTES_AT..HEADER_LEN).is_some_and(|mut fields| fields.get_u16() & CODEC_MASK != 0)
 }

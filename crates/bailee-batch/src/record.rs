@@ -30,11 +30,7 @@ pub(crate) fn take_body<'a>(records: &mut &'a [u8]) -> Result<&'a [u8], Flaw> {
 
 /// Takes one record off the front of `records`, checks every field, and returns its timestamp.
 #[inline(always)]
-pub(crate) fn take_checked(
-    records: &mut &[u8],
-    offset_delta: u32,
-    base_timestamp: i64,
-) -> Result<i64, Flaw> {
+pub(crate) fn take_checked(records: &mut &[u8], offset_delta: u32, base_timestamp: i64) -> Result<i64, Flaw> {
     let body = &mut take_body(records)?;
     let timestamp = take_timestamp(body, base_timestamp)?;
     if varint::take_i32(body) != Some(offset_delta as i32) {

@@ -36,10 +36,7 @@ pub struct Summary {
 pub fn validate(batch: &[u8], limits: &Limits) -> Result<Summary, Error> {
     let (header, payload) = Header::split(batch)?;
     if batch.len() > limits.max_batch_bytes {
-        return Err(Error::TooLarge {
-            limit: limits.max_batch_bytes,
-            decompressed: false,
-        });
+        return Err(Error::TooLarge { limit: limits.max_batch_bytes, decompressed: false });
     }
     let (claimed, computed) = (header.crc, header::checksum(batch));
     if claimed != computed {
@@ -52,9 +49,8 @@ pub fn validate(batch: &[u8], limits: &Limits) -> Result<Summary, Error> {
     check_producer(&header)?;
 
     let limit = limits.max_decompressed_bytes.min(MAX_PAYLOAD_LEN);
-    let max_timestamp = compression.with_records(payload, limit, |bytes| {
-        check_records(bytes, records, header.base_timestamp)
-    })?;
+    let max_timestamp = compression
+        .with_records(payload, limit, |bytes| check_records(bytes, records, header.base_timestamp))?;
 
     // Without an id the other two mean nothing, and franz-go sends sequence 0 rather than -1.
     let (producer_epoch, base_sequence) = match header.producer_id {
@@ -74,12 +70,7 @@ pub fn validate(batch: &[u8], limits: &Limits) -> Result<Summary, Error> {
 
 /// Returns the number of records.
 fn check_offsets(header: &Header) -> Result<u32, Error> {
-    let Header {
-        base_offset,
-        last_offset_delta,
-        records,
-        ..
-    } = *header;
+    let Header { base_offset, last_offset_delta, records, .. } = *header;
     require!(base_offset == 0, "its base offset is {base_offset}, not 0");
     require!(records > 0, "its record count is {records}");
     require!(
@@ -90,32 +81,14 @@ fn check_offsets(header: &Header) -> Result<u32, Error> {
 }
 
 fn check_producer(header: &Header) -> Result<(), Error> {
-    let Header {
-        attributes,
-        producer_id,
-        producer_epoch,
-        base_sequence,
-        ..
-    } = *header;
-    require!(
-        !attributes.is_control(),
-        "producers may not write control batches"
-    );
-    require!(
-        !attributes.has_log_append_time(),
-        "producers may not set the log append time"
-    );
+    let Header { attributes, producer_id, producer_epoch, base_sequence, .. } = *header;
+    require!(!attributes.is_control(), "producers may not write control batches");
+    require!(!attributes.has_log_append_time(), "producers may not set the log append time");
     if producer_id == NO_PRODUCER_ID {
-        require!(
-            !attributes.is_transactional(),
-            "it is transactional but has no producer id"
-        );
+        require!(!attributes.is_transactional(), "it is transactional but has no producer id");
     } else {
         require!(producer_id >= 0, "its producer id is {producer_id}");
-        require!(
-            producer_epoch >= 0,
-            "its producer epoch is {producer_epoch}"
-        );
+        require!(producer_epoch >= 0, "its producer epoch is {producer_epoch}");
         require!(base_sequence >= 0, "its base sequence is {base_sequence}");
     }
     Ok(())
@@ -125,14 +98,10 @@ fn check_producer(header: &Header) -> Result<(), Error> {
 fn check_records(mut bytes: &[u8], records: u32, base_timestamp: i64) -> Result<i64, Error> {
     let mut max_timestamp = i64::MIN;
     for delta in 0..records {
-        let timestamp = record::take_checked(&mut bytes, delta, base_timestamp)
-            .map_err(|flaw| flaw.in_record(delta))?;
+        let timestamp =
+            record::take_checked(&mut bytes, delta, base_timestamp).map_err(|flaw| flaw.in_record(delta))?;
         max_timestamp = max_timestamp.max(timestamp);
     }
-    require!(
-        bytes.is_empty(),
-        "{} bytes follow the {records} records that it counts",
-        bytes.len()
-    );
+    require!(bytes.is_empty(), "{} bytes follow the {records} records that it counts", bytes.len());
     Ok(max_timestamp)
 }

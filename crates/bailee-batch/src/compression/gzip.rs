@@ -32,8 +32,6 @@ pub(crate) fn is_surely_portable(payload: &[u8]) -> bool {
     let Some([0, rest @ ..]) = payload.strip_prefix(&MEMBER_START) else {
         return false;
     };
-    memmem::find_iter(rest, &MEMBER_START).all(|at| {
-        rest.get(at + MEMBER_START.len())
-            .is_none_or(|flags| flags & RESERVED_FLAGS != 0)
-    })
+    memmem::find_iter(rest, &MEMBER_START)
+        .all(|at| rest.get(at + MEMBER_START.len()).is_none_or(|flags| flags & RESERVED_FLAGS != 0))
 }

@@ -29,11 +29,7 @@ struct Descriptor {
 
 pub(super) fn decompress(mut payload: &[u8], output: &mut Output) -> Result<(), Error> {
     let frame = &mut payload;
-    let Descriptor {
-        flags,
-        max_block_len,
-        content_size,
-    } = take_descriptor(frame)?;
+    let Descriptor { flags, max_block_len, content_size } = take_descriptor(frame)?;
     loop {
         let word = frame.try_get_u32_le().map_err(|_| cut_short())?;
         if word == END_MARK {
@@ -89,18 +85,13 @@ fn take_descriptor(frame: &mut &[u8]) -> Result<Descriptor, Error> {
         0x70 => 4 << 20,
         _ => return Err(malformed("lz4", "the block size is unknown")),
     };
-    let content_size = (flags & CONTENT_SIZE != 0)
-        .then(|| frame.try_get_u64_le().map_err(|_| cut_short()))
-        .transpose()?;
+    let content_size =
+        (flags & CONTENT_SIZE != 0).then(|| frame.try_get_u64_le().map_err(|_| cut_short())).transpose()?;
     let hash = XxHash32::oneshot(0, &descriptor[..descriptor.len() - frame.len()]);
     if frame.try_get_u8().map_err(|_| cut_short())? != (hash >> 8) as u8 {
         return Err(malformed("lz4", "the descriptor's checksum is wrong"));
     }
-    Ok(Descriptor {
-        flags,
-        max_block_len,
-        content_size,
-    })
+    Ok(Descriptor { flags, max_block_len, content_size })
 }
 
 /// A block does not say how far it inflates. franz-go declares 4 MiB for even the smallest, too

@@ -12,11 +12,7 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(buffer: &'a mut Vec<u8>, limit: usize) -> Self {
-        Self {
-            buffer,
-            written: 0,
-            limit,
-        }
+        Self { buffer, written: 0, limit }
     }
 
     pub fn written(&self) -> &[u8] {
@@ -39,10 +35,7 @@ impl<'a> Output<'a> {
 
     pub fn check_fits(&self, len: usize) -> Result<(), Error> {
         if len > self.limit - self.written {
-            return Err(Error::TooLarge {
-                limit: self.limit,
-                decompressed: true,
-            });
+            return Err(Error::TooLarge { limit: self.limit, decompressed: true });
         }
         Ok(())
     }

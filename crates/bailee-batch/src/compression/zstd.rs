@@ -46,11 +46,7 @@ fn check_frame_header(frame: &[u8]) -> Result<(), Error> {
 }
 
 /// Returns what follows the frame.
-fn decompress_frame<'a>(
-    context: &mut DCtx,
-    frame: &'a [u8],
-    output: &mut Output,
-) -> Result<&'a [u8], Error> {
+fn decompress_frame<'a>(context: &mut DCtx, frame: &'a [u8], output: &mut Output) -> Result<&'a [u8], Error> {
     if let Ok(Some(claimed)) = zstd::zstd_safe::get_frame_content_size(frame) {
         output.check_fits(usize::try_from(claimed).unwrap_or(usize::MAX))?;
     }

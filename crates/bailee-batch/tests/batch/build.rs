@@ -12,17 +12,9 @@ use kafka_protocol::records::{
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-pub const LIMITS: Limits = Limits {
-    max_batch_bytes: 8 << 20,
-    max_decompressed_bytes: 8 << 20,
-};
-pub const CODECS: [Compression; 5] = [
-    Compression::None,
-    Compression::Gzip,
-    Compression::Snappy,
-    Compression::Lz4,
-    Compression::Zstd,
-];
+pub const LIMITS: Limits = Limits { max_batch_bytes: 8 << 20, max_decompressed_bytes: 8 << 20 };
+pub const CODECS: [Compression; 5] =
+    [Compression::None, Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
 pub const BASE_OFFSET: u64 = 5_000_000_000;
 pub const LEADER_EPOCH: i32 = 7;
 
@@ -46,9 +38,7 @@ pub mod at {
 /// An idempotent producer's records, with unordered timestamps, and keys and headers on some.
 pub fn records(count: u32, value_len: usize) -> Vec<Record> {
     let rng = &mut StdRng::seed_from_u64(count.into());
-    let text = |rng: &mut StdRng, len| -> Bytes {
-        (0..len).map(|_| rng.random_range(b'a'..=b'p')).collect()
-    };
+    let text = |rng: &mut StdRng, len| -> Bytes { (0..len).map(|_| rng.random_range(b'a'..=b'p')).collect() };
     (0..count)
         .map(|delta| Record {
             transactional: false,
@@ -64,12 +54,7 @@ pub fn records(count: u32, value_len: usize) -> Vec<Record> {
             key: (delta % 2 == 1).then(|| text(rng, 8)),
             value: (delta % 11 != 10).then(|| text(rng, value_len)),
             headers: (0..delta % 3)
-                .map(|n| {
-                    (
-                        StrBytes::from(format!("h{n}")),
-                        (n == 0).then(|| text(rng, 4)),
-                    )
-                })
+                .map(|n| (StrBytes::from(format!("h{n}")), (n == 0).then(|| text(rng, 4))))
                 .collect(),
         })
         .collect()
@@ -84,15 +69,8 @@ pub fn encode(records: &[Record], compression: Compression) -> Vec<u8> {
         Compression::Zstd => records::Compression::Zstd,
     };
     let mut batch = BytesMut::new();
-    RecordBatchEncoder::encode(
-        &mut batch,
-        records,
-        &RecordEncodeOptions {
-            version: 2,
-            compression,
-        },
-    )
-    .unwrap();
+    RecordBatchEncoder::encode(&mut batch, records, &RecordEncodeOptions { version: 2, compression })
+        .unwrap();
     batch.to_vec()
 }
 

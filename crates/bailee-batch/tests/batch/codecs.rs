@@ -64,10 +64,7 @@ fn snappy_is_read_raw_and_in_xerial_chunks() {
 
 #[test]
 fn a_snappy_block_is_not_trusted_about_its_size() {
-    assert_invalid(
-        &packed(Snappy, |_| vec![0x80, 0x80, 0x80, 0x01, 0]),
-        "claims more",
-    );
+    assert_invalid(&packed(Snappy, |_| vec![0x80, 0x80, 0x80, 0x01, 0]), "claims more");
 }
 
 #[test]
@@ -87,10 +84,7 @@ fn lz4_is_read_with_every_optional_field() {
 fn an_lz4_block_may_inflate_far_beyond_the_first_guess() {
     let mut records = records(1, 0);
     records[0].value = Some(vec![0; 3 << 20].into());
-    let frame = lz4_frame(
-        lz4_options().block_size(BlockSize::Max4MB),
-        &plain(&records),
-    );
+    let frame = lz4_frame(lz4_options().block_size(BlockSize::Max4MB), &plain(&records));
     assert!(validate(&with_payload(&records, Lz4, &frame), &LIMITS).is_ok());
 }
 
@@ -104,10 +98,7 @@ fn lz4_that_some_client_cannot_read_is_refused() {
         [&frame[..7], &[0, 0, 0, 0x80], &frame[7..]].concat()
     };
     let wrong_checksum = |bytes: &[u8]| {
-        let mut frame = lz4_frame(
-            lz4_options().checksum(ContentChecksum::ChecksumEnabled),
-            bytes,
-        );
+        let mut frame = lz4_frame(lz4_options().checksum(ContentChecksum::ChecksumEnabled), bytes);
         *frame.last_mut().unwrap() ^= 1;
         frame
     };
@@ -123,9 +114,7 @@ fn zstd_is_read_sized_streamed_and_in_several_frames() {
     let sized = |bytes: &[u8]| zstd::bulk::compress(bytes, 1).unwrap();
     assert_accepted(Zstd, sized);
     assert_accepted(Zstd, streamed_zstd);
-    assert_accepted(Zstd, |bytes| {
-        [sized(&bytes[..99]), streamed_zstd(&bytes[99..])].concat()
-    });
+    assert_accepted(Zstd, |bytes| [sized(&bytes[..99]), streamed_zstd(&bytes[99..])].concat());
 }
 
 #[test]
@@ -152,10 +141,7 @@ fn a_stream_must_end_where_its_batch_does() {
         }
         let padded = [payload, &[0]].concat();
         assert_invalid(&with_payload(&records, compression, &padded), "malformed");
-        assert!(
-            validate(&batch, &LIMITS).is_ok(),
-            "a failure spoils no later batch"
-        );
+        assert!(validate(&batch, &LIMITS).is_ok(), "a failure spoils no later batch");
     }
 }
 
@@ -165,23 +151,9 @@ fn the_decompression_limit_is_exact() {
     let limit = plain(&records).len() - 1;
     for compression in [Gzip, Snappy, Lz4, Zstd] {
         let batch = encode(&records, compression);
-        let within = |max_decompressed_bytes| {
-            validate(
-                &batch,
-                &Limits {
-                    max_decompressed_bytes,
-                    ..LIMITS
-                },
-            )
-        };
+        let within = |max_decompressed_bytes| validate(&batch, &Limits { max_decompressed_bytes, ..LIMITS });
         assert!(within(limit + 1).is_ok());
-        assert_eq!(
-            within(limit),
-            Err(Error::TooLarge {
-                limit,
-                decompressed: true
-            })
-        );
+        assert_eq!(within(limit), Err(Error::TooLarge { limit, decompressed: true }));
     }
 }
 
@@ -197,18 +169,9 @@ fn a_batch_that_inflates_to_a_gigabyte_is_too_large() {
         (Zstd, streamed_zstd(&mebibyte).repeat(1024)),
     ];
     let limit = 2 << 20;
-    let limits = Limits {
-        max_batch_bytes: usize::MAX,
-        max_decompressed_bytes: limit,
-    };
+    let limits = Limits { max_batch_bytes: usize::MAX, max_decompressed_bytes: limit };
     for (compression, payload) in bombs {
         let batch = with_payload(&records(1, 0), compression, &payload);
-        assert_eq!(
-            validate(&batch, &limits),
-            Err(Error::TooLarge {
-                limit,
-                decompressed: true
-            })
-        );
+        assert_eq!(validate(&batch, &limits), Err(Error::TooLarge { limit, decompressed: true }));
     }
 }

@@ -16,10 +16,7 @@ fn a_large_grant_gets_the_stored_bytes_with_their_offsets() {
     for compression in CODECS {
         let batch = encode(&records, compression);
         assert_sent_whole(&batch, &[10..500]);
-        assert_eq!(
-            decode(deliver(&batch, &[10..500])),
-            as_delivered(&records, &[0..500])
-        );
+        assert_eq!(decode(deliver(&batch, &[10..500])), as_delivered(&records, &[0..500]));
     }
 }
 
@@ -40,10 +37,7 @@ fn a_small_grant_gets_only_its_records() {
 fn the_header_of_a_slice_describes_the_slice() {
     let records = records(500, 100);
     let slice = deliver(&encode(&records, Compression::None), &[7..9, 20..21]);
-    let newest = [7, 8, 20]
-        .map(|delta| records[delta].timestamp)
-        .into_iter()
-        .max();
+    let newest = [7, 8, 20].map(|delta| records[delta].timestamp).into_iter().max();
     assert_eq!((&slice[at::COUNT..]).get_i32(), 3);
     assert_eq!((&slice[at::LAST_OFFSET_DELTA..]).get_i32(), 20);
     assert_eq!(Some((&slice[at::MAX_TIMESTAMP..]).get_i64()), newest);
@@ -94,10 +88,7 @@ fn batches_are_appended_to_what_is_there() {
     for wanted in [0..50, 4..5] {
         write_for_delivery(&batch, BASE_OFFSET, LEADER_EPOCH, &[wanted], &mut out).unwrap();
     }
-    assert_eq!(
-        out,
-        [deliver(&batch, &[0..50]), deliver(&batch, &[4..5])].concat()
-    );
+    assert_eq!(out, [deliver(&batch, &[0..50]), deliver(&batch, &[4..5])].concat());
 }
 
 #[test]

@@ -76,10 +76,7 @@ fn a_mutated_batch_is_refused_or_deliverable() {
             }
         }
     }
-    assert!(
-        accepted > 300 && refused > 300,
-        "{accepted} accepted, {refused} refused"
-    );
+    assert!(accepted > 300 && refused > 300, "{accepted} accepted, {refused} refused");
 }
 
 #[test]

@@ -29,10 +29,7 @@ fn a_good_batch_is_summarised_under_every_codec() {
 fn the_max_timestamp_comes_from_the_records() {
     let batch = three_records();
     let lying = patched(&batch, at::MAX_TIMESTAMP, (-1i64).to_be_bytes());
-    assert_eq!(
-        validate(&lying, &LIMITS).unwrap(),
-        validate(&batch, &LIMITS).unwrap()
-    );
+    assert_eq!(validate(&lying, &LIMITS).unwrap(), validate(&batch, &LIMITS).unwrap());
 }
 
 #[test]
@@ -46,10 +43,7 @@ fn epoch_and_sequence_are_ignored_without_a_producer_id() {
 fn a_transactional_batch_needs_a_producer_id() {
     let batch = patched(&three_records(), at::ATTRIBUTES, [0, 0x10]);
     assert!(validate(&batch, &LIMITS).unwrap().transactional);
-    assert_invalid(
-        &patched(&batch, at::PRODUCER_ID, [0xff; 8]),
-        "no producer id",
-    );
+    assert_invalid(&patched(&batch, at::PRODUCER_ID, [0xff; 8]), "no producer id");
 }
 
 #[test]
@@ -61,16 +55,8 @@ fn damage_on_the_way_is_corruption() {
     negative_length[at::LENGTH] = 0xff;
     let mut half_a_header = batch[..40].to_vec();
     reseal(&mut half_a_header);
-    for damaged in [
-        flipped,
-        negative_length,
-        half_a_header,
-        patched(&batch, at::MAGIC, [3]),
-    ] {
-        assert!(matches!(
-            validate(&damaged, &LIMITS),
-            Err(Error::Corrupt(_))
-        ));
+    for damaged in [flipped, negative_length, half_a_header, patched(&batch, at::MAGIC, [3])] {
+        assert!(matches!(validate(&damaged, &LIMITS), Err(Error::Corrupt(_))));
     }
 }
 
@@ -89,33 +75,16 @@ fn old_formats_and_unknown_codecs_are_unsupported() {
     let old = patched(&three_records(), at::MAGIC, [1]);
     assert_eq!(validate(&old, &LIMITS), Err(Error::UnsupportedFormat(1)));
     let unknown = patched(&three_records(), at::ATTRIBUTES, [0, 5]);
-    assert_eq!(
-        validate(&unknown, &LIMITS),
-        Err(Error::UnsupportedCompression(5))
-    );
+    assert_eq!(validate(&unknown, &LIMITS), Err(Error::UnsupportedCompression(5)));
 }
 
 #[test]
 fn the_batch_limit_is_exact() {
     let batch = three_records();
-    let within = |max_batch_bytes| {
-        validate(
-            &batch,
-            &Limits {
-                max_batch_bytes,
-                ..LIMITS
-            },
-        )
-    };
+    let within = |max_batch_bytes| validate(&batch, &Limits { max_batch_bytes, ..LIMITS });
     let limit = batch.len() - 1;
     assert!(within(limit + 1).is_ok());
-    assert_eq!(
-        within(limit),
-        Err(Error::TooLarge {
-            limit,
-            decompressed: false
-        })
-    );
+    assert_eq!(within(limit), Err(Error::TooLarge { limit, decompressed: false }));
 }
 
 #[test]

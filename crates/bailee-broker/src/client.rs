@@ -1,0 +1,147 @@
+//! A client's connection, and the members that have used it.
+//!
+//! A member is known here for as long as one of its connections is open. When it closes the last
+//! one with its share session still open, it may have died, and the group coordinator is told to
+//! listen for its heartbeats. When this node ends a connection, that proves nothing about the member.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use bailee_proto::{CoordinatorId, Posted, Reason, Refusal, Vanished};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::Broker;
+use crate::share::LiveSession;
+
+const MAX_MEMBERS_PER_CONNECTION: usize = 100_000;
+
+/// A group's name, and a member's id in it.
+pub(crate) type MemberName = (String, String);
+
+#[derive(Default)]
+pub(crate) struct Members {
+    by_name: Mutex<HashMap<MemberName, Weak<Member>>>,
+    last_connection: AtomicU64,
+}
+
+pub(crate) struct Member {
+    broker: Arc<Broker>,
+    name: MemberName,
+    pub session: Mutex<Option<Arc<LiveSession>>>,
+}
+
+/// One connection. Drop it when the connection ends.
+pub struct Client {
+    pub(crate) broker: Arc<Broker>,
+    pub(crate) connection: u64,
+    host: IpAddr,
+    /// No answer can reach the client any more.
+    pub(crate) ended: CancellationToken,
+    pub(crate) forgets_acks_on_reconnect: AtomicBool,
+    hung_up: AtomicBool,
+    members: Mutex<HashMap<MemberName, Arc<Member>>>,
+}
+
+impl Client {
+    pub fn new(broker: Arc<Broker>, host: IpAddr) -> Self {
+        Self {
+            connection: broker.members.last_connection.fetch_add(1, Ordering::Relaxed),
+            broker,
+            host: host.to_canonical(),
+            ended: CancellationToken::new(),
+            forgets_acks_on_reconnect: AtomicBool::new(false),
+            hung_up: AtomicBool::new(false),
+            members: Mutex::default(),
+        }
+    }
+
+    pub fn broker(&self) -> &Broker {
+        &self.broker
+    }
+
+    pub fn host(&self) -> IpAddr {
+        self.host
+    }
+
+    /// For a client that drops acknowledgements while it has no connection, yet carries on with its
+    /// session, so that a new connection is the only sign of it.
+    pub fn set_forgets_acks_on_reconnect(&self) {
+        self.forgets_acks_on_reconnect.store(true, Ordering::Relaxed);
+    }
+
+    /// Says that no more requests will come. Those under way still take effect, but stop waiting.
+    pub fn end(&self, hung_up: bool) {
+        self.hung_up.store(hung_up, Ordering::Relaxed);
+        self.ended.cancel();
+    }
+
+    /// Runs a read, unless there is no one left to read for.
+    pub async fn unless_ended<T>(&self, read: impl Future<Output = T>) -> Option<T> {
+        self.ended.run_until_cancelled(read).await
+    }
+
+    /// The member, if any connection to this node has it.
+    pub(crate) fn find_member(&self, name: &MemberName) -> Option<Arc<Member>> {
+        self.broker.members.by_name.lock().get(name)?.upgrade()
+    }
+
+    /// Notes that the member uses this connection.
+    pub(crate) fn attach(&self, name: &MemberName) -> Result<Arc<Member>, Refusal> {
+        let mut attached = self.members.lock();
+        if let Some(member) = attached.get(name) {
+            return Ok(member.clone());
+        }
+        if attached.len() >= MAX_MEMBERS_PER_CONNECTION {
+            return Err(Reason::LimitReached
+                .because(format!("a connection serves at most {MAX_MEMBERS_PER_CONNECTION} members")));
+        }
+        let mut known = self.broker.members.by_name.lock();
+        let member = known.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            Arc::new(Member { broker: self.broker.clone(), name: name.clone(), session: Mutex::default() })
+        });
+        known.insert(name.clone(), Arc::downgrade(&member));
+        attached.insert(name.clone(), member.clone());
+        Ok(member)
+    }
+
+    /// Forgets a member that has left its group or closed its session, unless it still has one.
+    pub(crate) fn detach(&self, name: &MemberName) {
+        let mut attached = self.members.lock();
+        if attached.get(name).is_some_and(|member| member.session.lock().is_none()) {
+            attached.remove(name);
+        }
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if !*self.hung_up.get_mut() {
+            // The session's next request adopts it again, here or elsewhere.
+            self.members.get_mut().values().for_each(|member| *member.session.lock() = None);
+        }
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        let mut known = self.broker.members.by_name.lock();
+        if known.get(&self.name).is_some_and(|member| member.strong_count() == 0) {
+            known.remove(&self.name);
+        }
+        let Some(live) = self.session.get_mut().take() else { return };
+        let (node, vanished) =
+            (self.broker.node.clone(), Vanished { member: live.key.clone(), token: live.session.token });
+        tokio::spawn(async move {
+            let mut serving = node.watch_serving();
+            tokio::select! {
+                biased;
+                // What a node saw as it lost the quorum is no evidence.
+                _ = serving.wait_for(|serving| !serving) => {}
+                _ = node.ask::<_, Posted>(CoordinatorId::GROUP, || vanished.clone()) => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,155 @@
+//! Turning batch references into what a client reads, and reading partitions by offset.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use bailee_cluster::{HOLD, within};
+use bailee_proto::{
+    BatchId, CoordinatorId, IndexedBatch, LogCursor, LogSlice, LogSlices, PartitionId, ReadLogs, Refusal,
+};
+use bytes::{Bytes, BytesMut};
+use futures::future::select_all;
+
+use crate::{Broker, PartitionRef, produce};
+
+/// The most that one response is filled to, whatever a client allows. Its first batch may exceed it.
+pub(crate) const MAX_RESPONSE_BYTES: u32 = 16 << 20;
+/// A longer wait is cut to this, and the client asks again.
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(300);
+/// A partition's coordinator never changes and its offsets never go back, so it has one epoch.
+const LEADER_EPOCH: i32 = 0;
+
+pub struct ReadRequest<'a> {
+    pub partition: PartitionRef<'a>,
+    pub offset: u64,
+    pub max_bytes: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct LogRecords {
+    pub end_offset: u64,
+    pub batches: Bytes,
+}
+
+/// Some of a partition's records, and the batches that hold them, both ascending.
+pub(crate) struct Selection<'a> {
+    pub partition: PartitionId,
+    pub offsets: Vec<Range<u64>>,
+    pub batches: &'a [IndexedBatch],
+}
+
+impl Broker {
+    /// Reads from each offset without locking anything, waiting up to `wait` for a first record.
+    pub async fn read(
+        &self,
+        reads: &[ReadRequest<'_>],
+        max_bytes: u32,
+        wait: Duration,
+    ) -> Vec<Result<LogRecords, Refusal>> {
+        let routes = self.route(&reads.iter().map(|read| read.partition).collect::<Vec<_>>()).await;
+        let mut results = vec![Ok(LogRecords::default()); reads.len()];
+        let mut cursors: BTreeMap<CoordinatorId, (Vec<usize>, Vec<LogCursor>)> = BTreeMap::new();
+        for (place, (read, route)) in reads.iter().zip(routes).enumerate() {
+            match route {
+                Err(refusal) => results[place] = Err(refusal),
+                Ok(route) => {
+                    let (places, cursors) = cursors.entry(route.coordinator).or_default();
+                    places.push(place);
+                    cursors.push(LogCursor {
+                        partition: route.partition,
+                        offset: read.offset,
+                        max_bytes: read.max_bytes,
+                    });
+                }
+            }
+        }
+        if !cursors.is_empty() && results.iter().all(Result::is_ok) {
+            let wait = wait.min(MAX_WAIT);
+            let watches =
+                cursors.iter().map(|(&id, (_, cursors))| Box::pin(self.find_batches(id, cursors, 1, wait)));
+            drop(select_all(watches).await);
+        }
+
+        let mut bytes_left = max_bytes.clamp(1, MAX_RESPONSE_BYTES);
+        for (coordinator, (places, cursors)) in cursors {
+            let read = self.read_at(coordinator, &cursors, &mut bytes_left).await;
+            for (nth, place) in places.into_iter().enumerate() {
+                results[place] =
+                    read.as_ref().map_or_else(|refusal| Err(refusal.clone()), |read| read[nth].clone());
+            }
+        }
+        results
+    }
+
+    async fn find_batches(
+        &self,
+        coordinator: CoordinatorId,
+        cursors: &[LogCursor],
+        max_bytes: u32,
+        wait: Duration,
+    ) -> Result<Vec<LogSlice>, Refusal> {
+        let read = || ReadLogs { cursors: cursors.to_vec(), max_bytes, wait_ms: wait.as_millis() as u32 };
+        let LogSlices { slices } = within(wait + HOLD, self.node.ask(coordinator, read)).await?;
+        Ok(slices)
+    }
+
+    async fn read_at(
+        &self,
+        coordinator: CoordinatorId,
+        cursors: &[LogCursor],
+        bytes_left: &mut u32,
+    ) -> Result<Vec<Result<LogRecords, Refusal>>, Refusal> {
+        let mut slices = self.find_batches(coordinator, cursors, *bytes_left, Duration::ZERO).await?;
+        if *bytes_left == 0 {
+            slices.iter_mut().for_each(|slice| slice.batches.clear());
+        }
+        let bytes = slices.iter().flat_map(|slice| &slice.batches).map(|batch| batch.bytes).sum();
+        *bytes_left = bytes_left.saturating_sub(bytes);
+        let selections = cursors.iter().zip(&slices).map(|(cursor, slice)| Selection {
+            partition: cursor.partition,
+            offsets: slice.batches.iter().map(IndexedBatch::offsets).collect(),
+            batches: &slice.batches,
+        });
+        let records = self.load(coordinator, &selections.collect::<Vec<_>>()).await?;
+        let result = |(slice, batches): (LogSlice, _)| {
+            slice.refusal.map_or(Ok(LogRecords { end_offset: slice.end_offset, batches }), Err)
+        };
+        Ok(slices.into_iter().zip(records).map(result).collect())
+    }
+
+    /// The record batches to send for each selection.
+    pub(crate) async fn load(
+        &self,
+        coordinator: CoordinatorId,
+        selections: &[Selection<'_>],
+    ) -> Result<Vec<Bytes>, Refusal> {
+        let ids: Vec<_> = selections.iter().flat_map(Selection::batch_ids).collect();
+        let mut stored = within(HOLD, self.node.read_batches(coordinator, &ids)).await?.into_iter();
+        selections.iter().map(|selection| selection.encode(&mut stored)).collect()
+    }
+}
+
+impl Selection<'_> {
+    fn batch_ids(&self) -> impl Iterator<Item = BatchId> {
+        self.batches.iter().map(|batch| BatchId { partition: self.partition, position: batch.position })
+    }
+
+    /// Takes one of `stored` for each of the selection's batches.
+    fn encode(&self, stored: &mut impl Iterator<Item = Bytes>) -> Result<Bytes, Refusal> {
+        let mut out = BytesMut::new();
+        for (batch, data) in self.batches.iter().zip(stored) {
+            let Range { start: base, end } = batch.offsets();
+            let ahead = &self.offsets[self.offsets.partition_point(|offsets| offsets.end <= base)..];
+            let within_batch = ahead.iter().take_while(|offsets| offsets.start < end);
+            let delta = |offset: u64| (offset.clamp(base, end) - base) as u32;
+            let wanted: Vec<_> =
+                within_batch.map(|offsets| delta(offsets.start)..delta(offsets.end)).collect();
+            if !wanted.is_empty() {
+                bailee_batch::write_for_delivery(&data, base, LEADER_EPOCH, &wanted, &mut out)
+                    .map_err(produce::refusal)?;
+            }
+        }
+        Ok(out.freeze())
+    }
+}

@@ -1,0 +1,242 @@
+//! One fetch: find a coordinator with records for the member, and wait if there is none.
+//!
+//! The fetch's budget is at one coordinator at a time, so the member never gets more than it asked
+//! for. The others only watch, and when one of them has records the budget moves there.
+//!
+//! Giving up is always safe. A grant that commits after this fetch has ended is returned to the next
+//! one, which asks under the same number.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use bailee_proto::{
+    Acquire, Answer, Budget, CancelWait, CoordinatorId, Done, GrantedRange, PartitionId, PartitionRefusal,
+    Refusal, Wait, Worked,
+};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::{Delivery, Fetch, LiveSession, ShareResponse, refuse_each};
+use crate::read::{MAX_RESPONSE_BYTES, MAX_WAIT, Selection};
+use crate::{Broker, Client};
+
+/// How long past the client's wait a leader's answer is waited for.
+const GRACE: Duration = Duration::from_secs(1);
+/// Staying a while lets acknowledgements and the next acquisition share a command. Moving on keeps
+/// one coordinator's backlog from starving the others.
+const FETCHES_PER_TURN: u64 = 4;
+
+/// What a session remembers from fetch to fetch.
+#[derive(Default)]
+pub(super) struct Receipts {
+    /// How many grants have come from each coordinator.
+    grants: BTreeMap<CoordinatorId, u64>,
+    fetches: u64,
+}
+
+/// The session's partitions at one coordinator.
+struct Lane {
+    coordinator: CoordinatorId,
+    acquire: Acquire,
+}
+
+pub(super) struct Poll<'a> {
+    broker: &'a Broker,
+    live: &'a LiveSession,
+    receipts: MutexGuard<'a, Receipts>,
+    /// The budget is with the first.
+    lanes: Vec<Lane>,
+    deadline: Instant,
+    interrupt: CancellationToken,
+}
+
+impl<'a> Poll<'a> {
+    /// None if there is nothing to fetch from, or nothing is asked for.
+    pub async fn begin(
+        client: &'a Client,
+        live: &'a LiveSession,
+        fetch: Fetch,
+        response: &mut ShareResponse,
+    ) -> Result<Option<Self>, Refusal> {
+        let mut deadline = Instant::now() + fetch.wait.min(MAX_WAIT);
+        let (partitions, interrupt) = live.begin_fetch(&fetch, client)?;
+        if fetch.budget.records == 0 || fetch.budget.bytes == 0 || interrupt.is_cancelled() {
+            return Ok(None);
+        }
+        let broker = client.broker();
+        let routes =
+            broker.route(&partitions.iter().map(|&partition| partition.into()).collect::<Vec<_>>()).await;
+        let mut by_coordinator: BTreeMap<_, Vec<PartitionId>> = BTreeMap::new();
+        for (partition, route) in partitions.into_iter().zip(routes) {
+            match route {
+                Ok(route) => by_coordinator.entry(route.coordinator).or_default().push(partition),
+                Err(refusal) => {
+                    response.refused_fetches.push(PartitionRefusal { partition, refusal });
+                    deadline = Instant::now();
+                }
+            }
+        }
+        if by_coordinator.is_empty() {
+            return Ok(None);
+        }
+
+        let mut receipts = live.receipts.lock().await;
+        let budget = Budget { bytes: fetch.budget.bytes.min(MAX_RESPONSE_BYTES), ..fetch.budget };
+        // Members start at different places, so that they do not all crowd one partition.
+        let start = live.session.holder.id;
+        let lane = |(coordinator, mut partitions): (_, Vec<_>)| {
+            let number = receipts.grants.get(&coordinator).copied().unwrap_or(0);
+            rotate(&mut partitions, start + number);
+            Lane { coordinator, acquire: Acquire { number, partitions, budget } }
+        };
+        let mut lanes: Vec<_> = by_coordinator.into_iter().map(lane).collect();
+        rotate(&mut lanes, start + receipts.fetches / FETCHES_PER_TURN);
+        receipts.fetches += 1;
+        Ok(Some(Self { broker, live, receipts, lanes, deadline, interrupt }))
+    }
+
+    /// The acquisition to send with the acknowledgements, if they go to its coordinator.
+    pub fn first_try(&self) -> (CoordinatorId, Acquire) {
+        (self.lanes[0].coordinator, self.lanes[0].acquire.clone())
+    }
+
+    /// Takes the outcome of [`Poll::first_try`], if that was sent.
+    pub async fn finish(
+        mut self,
+        first_try: Option<Worked>,
+        response: &mut ShareResponse,
+    ) -> Result<(), Refusal> {
+        let worked = match first_try {
+            Some(worked) if is_answer(&worked) => worked,
+            tried => {
+                let (interrupt, give_up) = (self.interrupt.clone(), self.deadline + GRACE);
+                let found = tokio::select! {
+                    biased;
+                    () = interrupt.cancelled() => None,
+                    found = self.search(tried.is_some()) => Some(found?),
+                    () = sleep_until(give_up) => None,
+                };
+                let Some(worked) = found else {
+                    self.cancel(&self.lanes);
+                    return Ok(());
+                };
+                worked
+            }
+        };
+        if !self.interrupt.is_cancelled() {
+            self.deliver(worked, response).await;
+        }
+        Ok(())
+    }
+
+    /// Ends with the budget at the lane that answered.
+    async fn search(&mut self, mut first_is_empty: bool) -> Result<Worked, Refusal> {
+        // Past the deadline, each lane that has records still gets one try.
+        let mut late_moves = self.lanes.len();
+        loop {
+            // Under a backlog this finds records without troubling the other coordinators.
+            if self.lanes.len() > 1 && !first_is_empty {
+                let worked = self.wait(&self.lanes[0], Instant::now(), false).await?;
+                if is_answer(&worked) {
+                    return Ok(worked);
+                }
+            }
+            let (worked, stocked) = self.wait_on_all().await?;
+            let is_late = Instant::now() >= self.deadline;
+            late_moves -= usize::from(is_late);
+            if is_answer(&worked) || late_moves == 0 || (is_late && stocked.is_none()) {
+                return Ok(worked);
+            }
+            self.lanes.swap(0, stocked.unwrap_or(0));
+            first_is_empty = stocked.is_none();
+        }
+    }
+
+    /// Waits with the budget at the first lane while the others watch. Returns what the budget got,
+    /// and the lane that has records if there is one.
+    async fn wait_on_all(&self) -> Result<(Worked, Option<usize>), Refusal> {
+        let (first, others) = self.lanes.split_at(1);
+        let mut budget = pin!(self.wait::<Worked>(&first[0], self.deadline, false));
+        if others.is_empty() {
+            return Ok((budget.await?, None));
+        }
+        let watch = |(place, lane)| async move {
+            self.wait::<Done>(lane, self.deadline, true).await.ok().map(|_| place)
+        };
+        let watches: FuturesUnordered<_> = (1..).zip(others).map(watch).collect();
+        let mut stocked = watches.filter_map(std::future::ready);
+        let found = tokio::select! {
+            biased;
+            worked = &mut budget => match worked {
+                Ok(worked) if !is_answer(&worked) && Instant::now() >= self.deadline => Ok((worked, stocked.next().await)),
+                worked => worked.map(|worked| (worked, None)),
+            },
+            Some(place) = stocked.next() => {
+                self.cancel(first);
+                budget.await.map(|worked| (worked, Some(place)))
+            }
+        };
+        self.cancel(others);
+        found
+    }
+
+    /// A watch is answered `Done` when the lane has records, and otherwise fails.
+    async fn wait<A: Answer>(&self, lane: &Lane, deadline: Instant, watch_only: bool) -> Result<A, Refusal> {
+        let wait = || Wait {
+            session: self.live.session,
+            acquire: lane.acquire.clone(),
+            wait_ms: deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as u32,
+            watch_only,
+        };
+        self.broker.node.ask(lane.coordinator, wait).await
+    }
+
+    fn cancel(&self, lanes: &[Lane]) {
+        lanes.iter().for_each(|lane| {
+            self.broker.node.tell(lane.coordinator, CancelWait { session: self.live.session })
+        });
+    }
+
+    /// No range is sent without its records, because Java would answer with a gap.
+    async fn deliver(&mut self, mut worked: Worked, response: &mut ShareResponse) {
+        response.refused_fetches.append(&mut worked.refused_acquires);
+        if worked.grants.is_empty() {
+            return;
+        }
+        let selections = worked.grants.iter().map(|grant| Selection {
+            partition: grant.partition,
+            offsets: grant.ranges.iter().map(GrantedRange::offsets).collect(),
+            batches: &grant.batches,
+        });
+        let coordinator = self.lanes[0].coordinator;
+        match self.broker.load(coordinator, &selections.collect::<Vec<_>>()).await {
+            Ok(records) => {
+                *self.receipts.grants.entry(coordinator).or_default() += 1;
+                response.lock_ms = worked.lock_ms;
+                let deliveries = worked.grants.into_iter().zip(records);
+                response.deliveries = deliveries
+                    .map(|(grant, batches)| Delivery {
+                        partition: grant.partition,
+                        ranges: grant.ranges,
+                        batches,
+                    })
+                    .collect();
+            }
+            Err(refusal) => response
+                .refused_fetches
+                .extend(refuse_each(worked.grants.iter().map(|grant| grant.partition), &refusal)),
+        }
+    }
+}
+
+fn is_answer(worked: &Worked) -> bool {
+    !worked.grants.is_empty() || !worked.refused_acquires.is_empty()
+}
+
+fn rotate<T>(items: &mut [T], by: u64) {
+    items.rotate_left((by % items.len() as u64) as usize);
+}

@@ -1,0 +1,161 @@
+//! A member's share requests: acknowledge, then fetch, within its session.
+
+mod fetch;
+mod session;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bailee_cluster::{HOLD, within};
+use bailee_proto::{
+    Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
+    Refusal, Work, Worked,
+};
+use bytes::Bytes;
+use futures::future::join_all;
+
+use self::fetch::Poll;
+pub(crate) use self::session::LiveSession;
+use self::session::{CLOSE, OPEN};
+use crate::client::MemberName;
+use crate::{Broker, Client};
+
+pub struct ShareRequest {
+    pub group: String,
+    pub member: String,
+    /// 0 opens the session, -1 closes it, and any other must be its next.
+    pub epoch: i32,
+    pub acks: Vec<PartitionAcks>,
+    /// None to only acknowledge.
+    pub fetch: Option<Fetch>,
+}
+
+pub struct Fetch {
+    /// Changes to the partitions of the session, all of which are fetched from.
+    pub add: Vec<PartitionId>,
+    pub forget: Vec<PartitionId>,
+    pub budget: Budget,
+    pub wait: Duration,
+}
+
+/// An acknowledgement that is not refused here is on disk at a quorum, as is each delivery's lock.
+#[derive(Default)]
+pub struct ShareResponse {
+    pub lock_ms: u32,
+    pub refused_acks: Vec<PartitionRefusal>,
+    pub refused_fetches: Vec<PartitionRefusal>,
+    pub deliveries: Vec<Delivery>,
+}
+
+pub struct Delivery {
+    pub partition: PartitionId,
+    pub ranges: Vec<GrantedRange>,
+    /// They hold every record of the ranges, and may hold others.
+    pub batches: Bytes,
+}
+
+impl Client {
+    /// After [`Reason::FencedSession`], close the connection: the member has moved on.
+    pub async fn share(&self, request: ShareRequest) -> Result<ShareResponse, Refusal> {
+        let ShareRequest { group, member, epoch, acks, fetch } = request;
+        let name = (group, member);
+        match (epoch, &fetch) {
+            (OPEN, None) => return Err(Reason::WrongSessionEpoch.because("only a fetch can open a session")),
+            (OPEN, _) if !acks.is_empty() => {
+                return Err(Reason::InvalidRequest.because("a new session has nothing to acknowledge"));
+            }
+            _ if epoch < CLOSE => {
+                return Err(Reason::WrongSessionEpoch.because(format!("{epoch} is not a session epoch")));
+            }
+            _ => {}
+        }
+        let live = match (self.enter_session(&name, epoch, fetch.is_some()).await, &fetch) {
+            (Err(refusal), Some(fetch)) if refusal.reason() == Reason::UnknownGroup => {
+                let refusal = Reason::NotSubscribed.because(refusal.message);
+                let refused_fetches = refuse_each(fetch.add.iter().copied(), &refusal).collect();
+                return Ok(ShareResponse { refused_fetches, ..ShareResponse::default() });
+            }
+            (live, _) => live?,
+        };
+        let result = self.exchange(&name, &live, acks, fetch.filter(|_| epoch != CLOSE)).await;
+        match &result {
+            Err(refusal) if refusal.reason() == Reason::FencedSession => self.forget_session(&name, &live),
+            Ok(_) if epoch == CLOSE => self.close_session(&name, &live).await?,
+            _ => {}
+        }
+        result
+    }
+
+    async fn exchange(
+        &self,
+        (group, _): &MemberName,
+        live: &LiveSession,
+        acks: Vec<PartitionAcks>,
+        fetch: Option<Fetch>,
+    ) -> Result<ShareResponse, Refusal> {
+        let mut response = ShareResponse::default();
+        let poll = match fetch {
+            Some(fetch) => Poll::begin(self, live, fetch, &mut response).await?,
+            None => None,
+        };
+        let rider = poll.as_ref().map(Poll::first_try);
+        let granted = self.broker.acknowledge(live, acks, rider, &mut response).await?;
+        if let Some(poll) = poll {
+            poll.finish(granted, &mut response).await?;
+        }
+        if response.lock_ms == 0 {
+            response.lock_ms = self.broker.node.catalogue(|catalogue| catalogue.rules(group).lock_ms);
+        }
+        Ok(response)
+    }
+}
+
+impl Broker {
+    /// Sends each coordinator its acknowledgements. If some go where `rider` does, it goes in the
+    /// same command, which saves a round, and its outcome is returned.
+    async fn acknowledge(
+        &self,
+        live: &LiveSession,
+        acks: Vec<PartitionAcks>,
+        mut rider: Option<(CoordinatorId, Acquire)>,
+        response: &mut ShareResponse,
+    ) -> Result<Option<Worked>, Refusal> {
+        let routes = self.route(&acks.iter().map(|acks| acks.partition.into()).collect::<Vec<_>>()).await;
+        let mut by_coordinator: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (acks, route) in acks.into_iter().zip(routes) {
+            match route {
+                Ok(route) => by_coordinator.entry(route.coordinator).or_default().push(acks),
+                Err(refusal) => {
+                    response.refused_acks.push(PartitionRefusal { partition: acks.partition, refusal })
+                }
+            }
+        }
+        let calls = by_coordinator.into_iter().map(|(coordinator, acks)| {
+            let acquire = rider.take_if(|(to, _)| *to == coordinator).map(|(_, acquire)| acquire);
+            let (partitions, has_rider): (Vec<_>, _) =
+                (acks.iter().map(|acks| acks.partition).collect(), acquire.is_some());
+            let work = Work { session: live.session, acks, acquire };
+            async move { (partitions, has_rider, within(HOLD, self.node.call(coordinator, work)).await) }
+        });
+        let mut granted = None;
+        for (partitions, has_rider, result) in join_all(calls.collect::<Vec<_>>()).await {
+            match result {
+                Ok(mut worked) => {
+                    response.lock_ms = worked.lock_ms;
+                    response.refused_acks.append(&mut worked.refused_acks);
+                    granted = granted.or(has_rider.then_some(worked));
+                }
+                Err(refusal) if refusal.reason() == Reason::FencedSession => return Err(refusal),
+                Err(refusal) => response.refused_acks.extend(refuse_each(partitions, &refusal)),
+            }
+        }
+        Ok(granted)
+    }
+}
+
+fn refuse_each(
+    partitions: impl IntoIterator<Item = PartitionId>,
+    refusal: &Refusal,
+) -> impl Iterator<Item = PartitionRefusal> {
+    partitions.into_iter().map(|partition| PartitionRefusal { partition, refusal: refusal.clone() })
+}

@@ -1,0 +1,37 @@
+//! What a node is started with.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bailee_proto::{Address, GroupPolicy, NodeId};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub node: NodeId,
+    /// The peer address of every founding node, this one's too.
+    pub seeds: BTreeMap<NodeId, String>,
+    /// Where clients reach this node.
+    pub advertised: Address,
+    /// In force for the whole cluster while this node leads the group coordinator.
+    pub group_policy: GroupPolicy,
+    pub log: LogPolicy,
+}
+
+/// How long each coordinator's log is kept. A replica that falls further behind gets a snapshot.
+#[derive(Clone, Copy, Debug)]
+pub struct LogPolicy {
+    pub checkpoint_interval: Duration,
+    pub keep_for: Duration,
+    /// Counts the batches that entries refer to.
+    pub keep_bytes: u64,
+}
+
+impl Default for LogPolicy {
+    fn default() -> Self {
+        Self {
+            checkpoint_interval: Duration::from_secs(1),
+            keep_for: Duration::from_secs(300),
+            keep_bytes: 1 << 30,
+        }
+    }
+}

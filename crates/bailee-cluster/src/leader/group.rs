@@ -1,0 +1,192 @@
+//! The group coordinator's leader: judges members and nodes, and empties the outbox.
+//!
+//! When each member was last heard from is known only here, so a steady heartbeat writes nothing,
+//! and after an election every member's time starts afresh.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use bailee_core::GroupMachine;
+use bailee_proto::{
+    BuryNode, ClearOutbox, Configure, CoordinatorId, Deliver, EndSession, Ending, Evict, Heartbeat,
+    MemberKey, NodeId, OutboxKey, Posted, Refusal, Vanished, question,
+};
+use tokio::time::Instant;
+
+use super::{Duties, Moment, Queued, Reply, own};
+use crate::node::RETRY;
+use crate::raft::Shared;
+use crate::replica::Replica;
+use crate::{Node, founding};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// Allowed for the second heartbeat to arrive. A leader that is itself later than this with its
+/// verdict may have been deaf, and starts the count again.
+const HEARTBEAT_SLACK: Duration = Duration::from_millis(300);
+const MAX_LETTERS_PER_DELIVERY: usize = 256;
+
+pub(super) struct GroupDuties {
+    state: Shared<GroupMachine>,
+    /// Until the first round.
+    configure: Option<Configure>,
+    heard_at: HashMap<MemberKey, Instant>,
+    suspects: HashMap<MemberKey, Suspect>,
+    next_sweep: Instant,
+}
+
+/// A member that closed its connections. It is gone if it now misses two heartbeats.
+struct Suspect {
+    token: u64,
+    probation: Duration,
+    gone_at: Instant,
+    reply: Reply,
+}
+
+impl GroupDuties {
+    pub fn new(node: &Node, state: Shared<GroupMachine>) -> Self {
+        let configure = Configure {
+            policy: node.config.group_policy,
+            nodes: node.config.seeds.keys().copied().collect(),
+            share_coordinators: node.charter.share_coordinators,
+        };
+        let (heard_at, suspects) = Default::default();
+        Self { state, configure: Some(configure), heard_at, suspects, next_sweep: Instant::now() }
+    }
+
+    fn hear(&mut self, heartbeat: Heartbeat, reply: Reply, now: Instant) -> Option<Queued> {
+        let state = self.state.lock();
+        let machine = state.coordinator.machine();
+        if let Ok((group, _)) = machine.group(&heartbeat.group) {
+            let key = MemberKey { group, member: heartbeat.member.clone() };
+            if let Some(suspect) = self.suspects.remove(&key) {
+                suspect.acquit();
+            }
+            self.heard_at.insert(key, now);
+        }
+        let Some(standing) = machine.steady_heartbeat(&heartbeat) else {
+            return Some(Queued::own(heartbeat, Some(reply)));
+        };
+        drop(reply.send(standing.into()));
+        None
+    }
+
+    fn suspect(&mut self, Vanished { member, token }: Vanished, reply: Reply, now: Instant) {
+        let state = self.state.lock();
+        let machine = state.coordinator.machine();
+        let heartbeat_ms =
+            machine.group_by_id(member.group).map_or(0, |group| machine.rules(&group.name).heartbeat_ms);
+        let probation = 2 * Duration::from_millis(heartbeat_ms.into()) + HEARTBEAT_SLACK;
+        let suspect = Suspect { token, probation, gone_at: now + probation, reply };
+        if machine.session(&member).is_none_or(|session| session.token != token) {
+            suspect.acquit();
+        } else if let Some(earlier) = self.suspects.insert(member, suspect) {
+            earlier.acquit();
+        }
+    }
+
+    fn judge_suspects(&mut self, round: &mut Vec<Queued>, now: Instant) {
+        for suspect in self.suspects.values_mut().filter(|suspect| suspect.gone_at + HEARTBEAT_SLACK < now) {
+            suspect.gone_at = now + suspect.probation;
+        }
+        for (member, Suspect { token, reply, .. }) in
+            self.suspects.extract_if(|_, suspect| suspect.gone_at <= now)
+        {
+            round.push(Queued::own(EndSession { member, token, ending: Ending::Gone.into() }, Some(reply)));
+        }
+    }
+
+    fn sweep(&mut self, round: &mut Vec<Queued>, now: Moment) {
+        let state = self.state.lock();
+        let machine = state.coordinator.machine();
+        self.heard_at.retain(|key, _| machine.is_member(key));
+        for (&id, group) in machine.groups() {
+            let timeout = Duration::from_millis(machine.rules(&group.name).session_timeout_ms.into());
+            for (key, _) in machine.members(id) {
+                match self.heard_at.get(key) {
+                    Some(&heard) if heard + timeout > now.instant => {}
+                    Some(_) => round.push(Queued::own(Evict { member: key.clone() }, None)),
+                    None => drop(self.heard_at.insert(key.clone(), now.instant)),
+                }
+            }
+        }
+        round.extend(machine.forgettable_sessions(now.stamp.wall_ms).map(|end| Queued::own(end, None)));
+    }
+}
+
+impl Suspect {
+    fn acquit(self) {
+        drop(self.reply.send(Posted::default().into()));
+    }
+}
+
+impl Duties for GroupDuties {
+    fn consider(&mut self, question: question::Kind, reply: Reply, now: Instant) -> Option<Queued> {
+        match question {
+            question::Kind::Heartbeat(heartbeat) => return self.hear(heartbeat, reply, now),
+            question::Kind::Vanished(vanished) => self.suspect(vanished, reply, now),
+            _ => {}
+        }
+        None
+    }
+
+    fn plan(&mut self, round: &mut Vec<Queued>, now: Moment) -> Option<Instant> {
+        if let Some(configure) = self.configure.take() {
+            round.insert(0, Queued::own(configure, None));
+        }
+        self.judge_suspects(round, now.instant);
+        if self.next_sweep <= now.instant {
+            self.sweep(round, now);
+            self.next_sweep = now.instant + SWEEP_INTERVAL;
+        }
+        self.suspects.values().map(|suspect| suspect.gone_at).chain([self.next_sweep]).min()
+    }
+}
+
+/// The work that waits on other nodes, and so runs beside the loop.
+pub(super) async fn chores(node: &Node, replica: &Replica) {
+    let receivers = founding::coordinators(&node.charter).filter(|&id| id != CoordinatorId::GROUP);
+    tokio::join!(
+        futures::future::join_all(receivers.map(|to| carry_letters(node, to))),
+        bury_dead_nodes(node, replica)
+    );
+}
+
+async fn carry_letters(node: &Node, to: CoordinatorId) {
+    loop {
+        if let Err(refusal) = deliver_next(node, to).await {
+            tracing::error!(coordinator = %to, "the outbox was refused: {refusal}");
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+}
+
+async fn deliver_next(node: &Node, to: CoordinatorId) -> Result<(), Refusal> {
+    let next = |catalogue: &GroupMachine| {
+        let letters: Vec<_> = catalogue.outbox().letters(to).take(MAX_LETTERS_PER_DELIVERY).collect();
+        Some((letters.last()?.version, letters))
+    };
+    let (version, letters) = node.catalogue_when(next).await;
+    node.call(to, Deliver { from: CoordinatorId::GROUP, letters }).await?;
+    node.call(CoordinatorId::GROUP, ClearOutbox { through: OutboxKey { to, version } }).await.map(drop)
+}
+
+async fn bury_dead_nodes(node: &Node, replica: &Replica) {
+    // Without a quorum, it may be this node that is cut off.
+    let is_dead = |catalogue: &GroupMachine, other: NodeId| {
+        node.peers.is_down(other)
+            && node.peers.has_quorum()
+            && catalogue.is_counted_on(other)
+            && catalogue.living_nodes().any(|(heir, _)| heir != other)
+    };
+    loop {
+        let dead = node
+            .catalogue_when(|catalogue| {
+                node.config.seeds.keys().copied().find(|&other| is_dead(catalogue, other))
+            })
+            .await;
+        // Not forwarded, because this verdict must not outlive the leader that made it.
+        if replica.inbox.ask(question::Kind::Submit(own(BuryNode { node: dead }))).await.is_none() {
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}

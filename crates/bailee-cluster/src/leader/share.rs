@@ -1,0 +1,148 @@
+//! A share coordinator's leader: fills waiting fetches, and ends locks that are due.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bailee_core::ShareMachine;
+use bailee_proto::{Acquire, Done, Expire, GroupId, PartitionId, Work, command, question};
+use tokio::time::Instant;
+
+use super::clock::TICK;
+use super::waiters::{Waiter, Waiters};
+use super::{Duties, Moment, Queued, Reply};
+use crate::raft::Shared;
+
+/// Each expiry looks at every lock, so those that fall due close together share one.
+const EXPIRY_SPACING: Duration = Duration::from_millis(20);
+/// How long a watcher that was told of records has to claim them, before the next is told.
+const WATCHER_HEAD_START: Duration = Duration::from_millis(10);
+
+pub(super) struct ShareDuties {
+    state: Shared<ShareMachine>,
+    waiters: Waiters,
+    last_round: Instant,
+    last_expiry: Instant,
+    /// Of the latest batch: a guess at how far a grant will be rounded up.
+    batch_records: u32,
+}
+
+impl ShareDuties {
+    pub fn new(state: Shared<ShareMachine>) -> Self {
+        let now = Instant::now();
+        Self { state, waiters: Waiters::default(), last_round: now, last_expiry: now, batch_records: 1 }
+    }
+
+    /// The waiters that can expect records once `round` is applied. A wrong guess costs an empty
+    /// answer or one more round, and nothing else.
+    fn take_fillable(&mut self, machine: &ShareMachine, round: &[Queued]) -> Vec<Waiter> {
+        let mut arriving = BTreeMap::new();
+        let mut ahead: BTreeMap<GroupId, Vec<&Acquire>> = BTreeMap::new();
+        for command in round.iter().filter_map(Queued::command) {
+            match command {
+                command::Kind::Append(append) => {
+                    *arriving.entry(append.partition).or_default() += u64::from(append.records);
+                    self.batch_records = append.records;
+                }
+                command::Kind::Work(Work { session, acquire: Some(acquire), .. })
+                    if !self.waiters.is_empty() =>
+                {
+                    ahead.entry(session.group).or_default().push(acquire);
+                }
+                _ => {}
+            }
+        }
+        let mut fillable = self.waiters.take_new_if(|wait| machine.owes_answer(&wait.session, &wait.acquire));
+        for group in self.waiters.groups() {
+            let mut stock =
+                Stock { records: machine.acquirable(group, &arriving), batch_records: self.batch_records };
+            for acquire in ahead.remove(&group).unwrap_or_default() {
+                stock.claim(acquire);
+            }
+            let queue = self.waiters.queue(group);
+            let served = queue.map_while(|wait| {
+                (!stock.records.is_empty()).then(|| stock.claim(&wait.acquire).then_some(wait.session))
+            });
+            let served: Vec<_> = served.flatten().collect();
+            fillable.extend(served.iter().filter_map(|session| self.waiters.take(session)));
+        }
+        fillable
+    }
+
+    /// When `Expire` is next wanted: for a lock that is due, or to keep lock time running.
+    fn expiry_due(&self, machine: &ShareMachine, now: Moment) -> Option<Instant> {
+        let until_due = Duration::from_millis(machine.next_expiry_ms()?.saturating_sub(now.stamp.lock_ms));
+        Some(
+            (now.instant + until_due.min(TICK))
+                .max(self.last_expiry + EXPIRY_SPACING)
+                .min(self.last_round + TICK),
+        )
+    }
+}
+
+impl Duties for ShareDuties {
+    fn consider(&mut self, question: question::Kind, reply: Reply, now: Instant) -> Option<Queued> {
+        match question {
+            question::Kind::Wait(wait) => self.waiters.insert(Waiter { wait, reply }, now),
+            question::Kind::CancelWait(cancel) => {
+                self.waiters.take(&cancel.session).into_iter().for_each(Waiter::answer_empty);
+                drop(reply.send(Done {}.into()));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn plan(&mut self, round: &mut Vec<Queued>, now: Moment) -> Option<Instant> {
+        let state = self.state.clone();
+        let state = state.lock();
+        let machine = state.coordinator.machine();
+
+        let mut recheck = None;
+        for Waiter { wait, reply } in self.take_fillable(machine, round) {
+            if wait.watch_only {
+                drop(reply.send(Done {}.into()));
+                recheck = Some(now.instant + WATCHER_HEAD_START);
+            } else {
+                let work = Work { session: wait.session, acks: Vec::new(), acquire: Some(wait.acquire) };
+                round.push(Queued::own(work, Some(reply)));
+            }
+        }
+        self.waiters.take_overdue(now.instant).into_iter().for_each(Waiter::answer_empty);
+
+        // After the acknowledgements in this round, which are the holders' last chance.
+        let expiry = self.expiry_due(machine, now);
+        if expiry.is_some_and(|due| due <= now.instant) {
+            round.push(Queued::own(Expire {}, None));
+            self.last_expiry = now.instant;
+        }
+        if !round.is_empty() {
+            self.last_round = now.instant;
+        }
+        [recheck, expiry, self.waiters.next_deadline()].into_iter().flatten().min()
+    }
+}
+
+/// What a group could still acquire in the round being planned.
+struct Stock {
+    records: BTreeMap<PartitionId, u64>,
+    batch_records: u32,
+}
+
+impl Stock {
+    /// Sets aside what the acquisition will probably take, and says whether that is anything.
+    fn claim(&mut self, Acquire { partitions, budget, .. }: &Acquire) -> bool {
+        let most =
+            u64::from(if budget.exact { budget.records } else { budget.records.max(self.batch_records) });
+        let mut wanted = most;
+        for partition in partitions {
+            let Some(stocked) = self.records.get_mut(partition) else { continue };
+            let taken = wanted.min(*stocked);
+            (*stocked, wanted) = (*stocked - taken, wanted - taken);
+            if *stocked > 0 {
+                break;
+            }
+            self.records.remove(partition);
+        }
+        wanted < most
+    }
+}

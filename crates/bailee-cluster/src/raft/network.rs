@@ -1,0 +1,156 @@
+//! Raft's messages, sent over the node's links.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bailee_proto::{CoordinatorId, NodeId, ReplicaId, RequestVote, request, response};
+use bailee_store::RowsView;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt};
+use openraft::alias::{SnapshotOf, VoteOf};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{AppendEntriesRequest, AppendResult, SnapshotResponse, VoteRequest, VoteResponse};
+use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
+use tokio::time::Instant;
+
+use super::Types;
+use super::convert::Convert;
+use super::transfer::{self, Transfers};
+use crate::peers::Peers;
+
+/// Requests under way to one follower.
+const PIPELINE_DEPTH: usize = 8;
+/// How long news of a commit may wait for an entry to travel with.
+const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(20);
+
+#[derive(Clone)]
+pub(crate) struct Network {
+    pub coordinator: CoordinatorId,
+    pub peers: Arc<Peers>,
+    pub transfers: Arc<Transfers>,
+}
+
+/// The way to one other replica.
+pub(crate) struct Route {
+    pub network: Network,
+    pub to: NodeId,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Route;
+
+    async fn new_client(&mut self, target: ReplicaId, _: &EmptyNode) -> Route {
+        Route { network: self.clone(), to: target.node() }
+    }
+}
+
+impl Route {
+    pub fn call(&self, request: request::Kind) -> impl Future<Output = Option<response::Kind>> + use<> {
+        self.network.peers.call(self.to, self.network.coordinator, request)
+    }
+
+    pub fn unreachable(to: NodeId) -> Unreachable<Types> {
+        Unreachable::from_string(format!("node {to} did not answer"))
+    }
+
+    fn append(
+        &self,
+        request: AppendEntriesRequest<Types>,
+    ) -> impl Future<Output = Result<AppendResult<Types>, RPCError<Types>>> + use<> {
+        let to = self.to;
+        self.call(request::Kind::AppendEntries(request.into_message())).map(move |response| match response {
+            Some(response::Kind::AppendAnswer(answer)) => Ok(Convert::from_message(answer)),
+            _ => Err(Self::unreachable(to).into()),
+        })
+    }
+
+    async fn request_vote(&self, request: RequestVote) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        match self.call(request::Kind::RequestVote(request)).await {
+            Some(response::Kind::VoteAnswer(answer)) => Ok(Convert::from_message(answer)),
+            _ => Err(Self::unreachable(self.to).into()),
+        }
+    }
+}
+
+/// No call has a timer of its own: a silent link is closed, and that fails all of its calls.
+impl RaftNetworkV2<Types> for Route {
+    type SnapshotData = RowsView;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        self.append(request).await
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        _: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        Box::pin(async move {
+            // Spares reading the log for a node that is away.
+            if !self.network.peers.has_link(self.to) {
+                return Err(Self::unreachable(self.to).into());
+            }
+            // Every node routes by its own copy of the group coordinator, so that must be prompt.
+            let requests = match self.network.coordinator {
+                CoordinatorId::GROUP => requests.boxed(),
+                _ => delay_commit_notices(requests).boxed(),
+            };
+            Ok(requests.map(|request| self.append(request)).buffered(PIPELINE_DEPTH).boxed())
+        })
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.request_vote(request.into_message()).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.request_vote(RequestVote { pre_vote: true, ..request.into_message() }).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, RowsView>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            vote = transfer::send(self, vote, snapshot) => Ok(SnapshotResponse::new(vote?)),
+        }
+    }
+}
+
+/// After each commit openraft sends followers a request with no entries. No client waits for a
+/// follower to apply, so under load the next entry carries the news, which halves the messages.
+fn delay_commit_notices(
+    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+) -> impl Stream<Item = AppendEntriesRequest<Types>> {
+    futures::stream::unfold(requests.fuse(), |mut requests| async move {
+        let mut request = requests.next().await?;
+        let deadline = Instant::now() + COMMIT_NOTICE_DELAY;
+        while request.entries.is_empty()
+            && let Ok(Some(next)) = tokio::time::timeout_at(deadline, requests.next()).await
+        {
+            request = next;
+        }
+        Some((request, requests))
+    })
+}

@@ -1,0 +1,50 @@
+//! A handler for each API. Each only translates, to the broker and back.
+
+pub(crate) mod configs;
+pub(crate) mod fetch;
+pub(crate) mod groups;
+pub(crate) mod metadata;
+pub(crate) mod produce;
+pub(crate) mod share;
+pub(crate) mod topics;
+pub(crate) mod versions;
+
+use std::time::Duration;
+
+use bailee_proto::TopicId;
+use futures::StreamExt;
+use kafka_protocol::messages::RequestHeader;
+use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
+
+fn topic_id(id: Uuid) -> TopicId {
+    id.as_u128().into()
+}
+
+fn uuid(id: TopicId) -> Uuid {
+    Uuid::from_u128(id.into())
+}
+
+/// A string, or one of Kafka's named kinds of string.
+fn text<T: From<StrBytes>>(text: impl Into<String>) -> T {
+    StrBytes::from_string(text.into()).into()
+}
+
+fn client_id(header: &RequestHeader) -> &str {
+    header.client_id.as_deref().unwrap_or_default()
+}
+
+/// A negative size or count asks for nothing.
+fn amount(number: i32) -> u32 {
+    number.try_into().unwrap_or(0)
+}
+
+fn millis(ms: i32) -> Duration {
+    Duration::from_millis(amount(ms).into())
+}
+
+/// Handles the items of an admin request, enough at a time that they share consensus rounds.
+async fn each<T, F: Future>(items: Vec<T>, handle: impl FnMut(T) -> F) -> Vec<F::Output> {
+    const AT_ONCE: usize = 256;
+    futures::stream::iter(items).map(handle).buffered(AT_ONCE).collect().await
+}

@@ -1,0 +1,79 @@
+//! CreateTopics and DeleteTopics.
+
+use bailee_broker::{Client, NewTopic, TopicDescription, TopicRef};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_response::CreatableTopicResult;
+use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{
+    CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse, RequestHeader,
+};
+
+use super::{amount, each, text, topic_id, uuid};
+use crate::errors::Status;
+
+const BROKER_DEFAULT: i32 = -1;
+
+pub(crate) async fn create_topics(
+    client: &Client,
+    _: &RequestHeader,
+    request: CreateTopicsRequest,
+) -> anyhow::Result<CreateTopicsResponse> {
+    let create = async |topic: CreatableTopic| {
+        let created = async {
+            Ok::<_, Status>(client.broker().create_topic(new_topic(&topic)?, request.validate_only).await?)
+        };
+        let (status, created) = Status::split(created.await);
+        let result = CreatableTopicResult::default()
+            .with_name(topic.name)
+            .with_error_code(status.code)
+            .with_error_message(status.message);
+        let Some(TopicDescription { id, partitions, .. }) = created else { return result };
+        result
+            .with_topic_id(if request.validate_only { uuid::Uuid::nil() } else { uuid(id) })
+            .with_num_partitions(partitions as i32)
+            .with_replication_factor(client.broker().node().replication() as i16)
+    };
+    Ok(CreateTopicsResponse::default().with_topics(each(request.topics, create).await))
+}
+
+fn new_topic(topic: &CreatableTopic) -> Result<NewTopic, Status> {
+    if !topic.assignments.is_empty() {
+        return Err(Status::new(ResponseError::InvalidReplicaAssignment, "Bailee places partitions itself"));
+    }
+    let settings = topic.configs.iter().map(|config| match &config.value {
+        Some(value) => Ok((config.name.to_string(), value.to_string())),
+        None => Err(Status::new(ResponseError::InvalidConfig, format!("{} has no value", config.name))),
+    });
+    let chosen = |number| (number != BROKER_DEFAULT).then(|| amount(number));
+    Ok(NewTopic {
+        name: topic.name.to_string(),
+        partitions: chosen(topic.num_partitions),
+        replication: chosen(topic.replication_factor.into()),
+        settings: settings.collect::<Result<_, _>>()?,
+    })
+}
+
+pub(crate) async fn delete_topics(
+    client: &Client,
+    _: &RequestHeader,
+    request: DeleteTopicsRequest,
+) -> anyhow::Result<DeleteTopicsResponse> {
+    let delete = async |topic: DeleteTopicState| {
+        let wanted =
+            topic.name.as_ref().map_or(TopicRef::Id(topic_id(topic.topic_id)), |name| TopicRef::Name(name));
+        let (status, deleted) = Status::split(client.broker().delete_topic(wanted).await);
+        let (name, id) = deleted
+            .map_or((topic.name, topic.topic_id), |deleted| (Some(text(deleted.name)), uuid(deleted.id)));
+        DeletableTopicResult::default()
+            .with_name(name)
+            .with_topic_id(id)
+            .with_error_code(status.code)
+            .with_error_message(status.message)
+    };
+    let by_name =
+        request.topic_names.into_iter().map(|name| DeleteTopicState::default().with_name(Some(name)));
+    Ok(DeleteTopicsResponse::default()
+        .with_responses(each(by_name.chain(request.topics).collect(), delete).await))
+}

@@ -1,0 +1,77 @@
+//! One client connection. Requests are answered in order.
+//!
+//! Produce requests overlap, each starting as soon as it is read, which is what lets a producer
+//! fill a round. Any other request starts when its turn to be answered comes.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bailee_broker::{Broker, Client, HOLD};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::sync::mpsc;
+
+use crate::dispatch::{self, Reply};
+use crate::frames::{Frames, is_hang_up};
+
+/// Requests read but not yet answered. Beyond it, the connection is not read.
+const MAX_UNANSWERED: usize = 32;
+
+pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Arc<Broker>) {
+    let mut serving = broker.node().watch_serving();
+    // A client does better to try another node than to wait for one that has no quorum.
+    if !matches!(tokio::time::timeout(HOLD, serving.wait_for(|&serving| serving)).await, Ok(Ok(_))) {
+        return;
+    }
+    let client = Client::new(broker, address.ip());
+    let (reader, writer) = stream.split();
+    let (replies, in_order) = mpsc::channel(MAX_UNANSWERED);
+    let exchange = async {
+        // After a bad request, the answers to the good ones before it are still sent.
+        let (read, ()) = tokio::try_join!(
+            async { Ok(read_requests(reader, &client, replies).await) },
+            write_replies(writer, in_order)
+        )?;
+        read
+    };
+    tokio::select! {
+        biased;
+        result = exchange => if let Err(error) = result {
+            tracing::info!(client = %address, "closing the connection: {error:#}");
+        },
+        _ = serving.wait_for(|serving| !serving) => {}
+    }
+}
+
+async fn read_requests<'a>(
+    reader: ReadHalf<'_>,
+    client: &'a Client,
+    replies: mpsc::Sender<Reply<'a>>,
+) -> anyhow::Result<()> {
+    let mut frames = Frames::new(reader, client.broker().settings().max_request_bytes);
+    let result = async {
+        while let Some(frame) = frames.next().await? {
+            let Ok(place) = replies.reserve().await else { break };
+            place.send(dispatch::start(client, frame).await?);
+        }
+        Ok(())
+    };
+    let result = result.await;
+    client.end(result.is_ok());
+    result
+}
+
+/// Requests that were read take effect even if the client has hung up without waiting for them.
+async fn write_replies(
+    mut writer: WriteHalf<'_>,
+    mut in_order: mpsc::Receiver<Reply<'_>>,
+) -> anyhow::Result<()> {
+    while let Some(reply) = in_order.recv().await {
+        match writer.write_all(&reply.await?).await {
+            Err(error) if !is_hang_up(&error) => return Err(error.into()),
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! Kafka's wire protocol, as a thin front end to the broker.
+//!
+//! Every stock client drops its acknowledgements when a partition's leader id changes. So Metadata
+//! names one virtual broker as the leader of everything, and only its address ever moves: to
+//! whichever living node is the client's home.
+
+mod apis;
+mod connection;
+mod dispatch;
+mod errors;
+mod frames;
+mod produce_request;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bailee_broker::Broker;
+use tokio::net::TcpListener;
+
+/// The id of the broker that leads every partition. Real nodes have lower ids.
+pub const VIRTUAL_BROKER_ID: u32 = 1000;
+
+/// After failing to accept, as when the process is out of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Serves Kafka clients for as long as it is polled.
+pub async fn serve(listener: TcpListener, broker: Arc<Broker>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, address)) => drop(tokio::spawn(connection::serve(stream, address, broker.clone()))),
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}

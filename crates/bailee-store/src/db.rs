@@ -1,0 +1,183 @@
+//! RocksDB: its column families, its tuning, and typed access to it.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use bytes::Bytes;
+use prost::Message;
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
+    LogLevel, Options, ReadOptions, Snapshot, WriteBatch, WriteOptions,
+};
+
+const MIB: usize = 1 << 20;
+
+/// The names are part of the storage format. `keys` has the layout of each family.
+#[derive(Clone, Copy)]
+pub(crate) enum Family {
+    Meta,
+    Log,
+    Rows,
+    Batches,
+}
+
+impl Family {
+    const ALL: [Self; 4] = [Self::Meta, Self::Log, Self::Rows, Self::Batches];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Meta => "default",
+            Self::Log => "log",
+            Self::Rows => "rows",
+            Self::Batches => "batches",
+        }
+    }
+
+    fn options(self, cache: &Cache) -> Options {
+        let mut table = BlockBasedOptions::default();
+        table.set_block_cache(cache);
+        table.set_cache_index_and_filter_blocks(true);
+        let mut options = Options::default();
+        options.set_block_based_table_factory(&table);
+        options.set_compression_type(DBCompressionType::None);
+        options.set_write_buffer_size(8 * MIB);
+        if let Self::Batches = self {
+            options.set_write_buffer_size(32 * MIB);
+            options.set_max_write_buffer_number(3);
+            // Compaction then moves only keys, and a batch stays where its flush put it.
+            options.set_enable_blob_files(true);
+            options.set_min_blob_size(256);
+        }
+        options
+    }
+}
+
+pub(crate) struct Db(DB);
+
+impl Db {
+    pub fn open(path: &Path, must_exist: bool) -> io::Result<Self> {
+        let mut options = Options::default();
+        options.create_if_missing(!must_exist);
+        options.create_missing_column_families(!must_exist);
+        // Bounds what a restart replays.
+        options.set_max_total_wal_size(128 * MIB as u64);
+        // Syncing a file that is overwritten in place needs no write to the file system's journal.
+        options.set_recycle_log_file_num(8);
+        options.set_avoid_unnecessary_blocking_io(true);
+        options.set_max_open_files(2048);
+        options.set_log_level(LogLevel::Warn);
+        options.set_keep_log_file_num(3);
+        options.set_max_log_file_size(16 * MIB);
+        options.set_stats_dump_period_sec(0);
+        let cache = Cache::new_lru_cache(32 * MIB);
+        let families =
+            Family::ALL.map(|family| ColumnFamilyDescriptor::new(family.name(), family.options(&cache)));
+        DB::open_cf_descriptors(&options, path, families).map(Self).map_err(io::Error::other)
+    }
+
+    fn family(&self, family: Family) -> &ColumnFamily {
+        self.0.cf_handle(family.name()).expect("every family is opened")
+    }
+
+    pub fn pin(&self) -> Snapshot<'_> {
+        self.0.snapshot()
+    }
+
+    pub fn get(&self, family: Family, key: &[u8], at: Option<&Snapshot>) -> io::Result<Option<Bytes>> {
+        let value = self.0.get_pinned_cf_opt(self.family(family), key, &read_options(at));
+        Ok(value.map_err(io::Error::other)?.as_deref().map(Bytes::copy_from_slice))
+    }
+
+    pub fn load<M: Message + Default>(&self, family: Family, key: &[u8]) -> io::Result<Option<M>> {
+        Ok(self.get(family, key, None)?.map(M::decode).transpose()?)
+    }
+
+    /// The keys and values in `keys`, ascending.
+    pub fn scan<'a>(&'a self, family: Family, keys: Range<Vec<u8>>, at: Option<&Snapshot>) -> Scan<'a> {
+        let mut cursor = self.cursor(family, keys, at);
+        cursor.seek_to_first();
+        Scan { cursor, started: false }
+    }
+
+    /// The value of the highest key in `keys`.
+    pub fn last<M: Message + Default>(&self, family: Family, keys: Range<Vec<u8>>) -> io::Result<Option<M>> {
+        let mut cursor = self.cursor(family, keys, None);
+        cursor.seek_to_last();
+        cursor.status().map_err(io::Error::other)?;
+        Ok(cursor.value().map(M::decode).transpose()?)
+    }
+
+    fn cursor(&self, family: Family, keys: Range<Vec<u8>>, at: Option<&Snapshot>) -> DBRawIterator<'_> {
+        let mut options = read_options(at);
+        options.set_iterate_range(keys);
+        self.0.raw_iterator_cf_opt(self.family(family), options)
+    }
+
+    /// Returns once the batch is on disk.
+    pub fn write(&self, batch: WriteBatch) -> io::Result<()> {
+        let mut options = WriteOptions::default();
+        options.set_sync(true);
+        self.0.write_opt(batch, &options).map_err(io::Error::other)
+    }
+
+    /// Deleting a range frees nothing until it is compacted.
+    pub fn compact(&self, family: Family, keys: Range<Vec<u8>>) {
+        self.0.compact_range_cf(self.family(family), Some(keys.start), Some(keys.end));
+    }
+
+    pub fn stop(&self) {
+        self.0.cancel_all_background_work(true);
+    }
+}
+
+fn read_options(at: Option<&Snapshot>) -> ReadOptions {
+    let mut options = ReadOptions::default();
+    if let Some(snapshot) = at {
+        options.set_snapshot(snapshot);
+    }
+    options
+}
+
+pub(crate) struct Scan<'a> {
+    cursor: DBRawIterator<'a>,
+    started: bool,
+}
+
+impl Iterator for Scan<'_> {
+    type Item = io::Result<(Vec<u8>, Bytes)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if std::mem::replace(&mut self.started, true) && self.cursor.valid() {
+            self.cursor.next();
+        }
+        match self.cursor.item() {
+            Some((key, value)) => Some(Ok((key.to_vec(), Bytes::copy_from_slice(value)))),
+            None => self.cursor.status().err().map(|error| Err(io::Error::other(error))),
+        }
+    }
+}
+
+/// Writes that will take effect together.
+pub(crate) struct Changes<'a> {
+    pub db: &'a Db,
+    pub batch: &'a mut WriteBatch,
+}
+
+impl Changes<'_> {
+    pub fn put(&mut self, family: Family, key: &[u8], value: &[u8]) {
+        self.batch.put_cf(self.db.family(family), key, value);
+    }
+
+    pub fn store(&mut self, family: Family, key: &[u8], value: &impl Message) {
+        self.put(family, key, &value.encode_to_vec());
+    }
+
+    pub fn delete(&mut self, family: Family, key: &[u8]) {
+        self.batch.delete_cf(self.db.family(family), key);
+    }
+
+    pub fn delete_range(&mut self, family: Family, keys: Range<Vec<u8>>) {
+        self.batch.delete_range_cf(self.db.family(family), keys.start, keys.end);
+    }
+}

@@ -1,0 +1,143 @@
+//! The data folder's identity: its format version, its node and its cluster.
+//!
+//! This is a plain file beside the database, because opening RocksDB rewrites files, and a folder
+//! that is refused must stay untouched.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use bailee_proto::{Charter, NodeId, ReplicaId};
+use serde::{Deserialize, Serialize};
+
+use crate::Store;
+
+/// Rises with any change that an older release could misread.
+pub const FORMAT_VERSION: u32 = 1;
+const IDENTITY_FILE: &str = "identity.json";
+const DATABASE_FOLDER: &str = "db";
+
+#[derive(Debug, thiserror::Error)]
+#[error("data folder {} {problem}", path.display())]
+pub struct FolderError {
+    path: PathBuf,
+    problem: String,
+}
+
+/// A data folder that no other process is using.
+pub struct Folder {
+    path: PathBuf,
+    /// Holds the lock.
+    directory: File,
+    identity: Identity,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    format_version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    format_version: u32,
+    replica_id: u64,
+    /// Absent until the node has founded or joined one.
+    cluster: Option<Cluster>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cluster {
+    id: String,
+    founders: Vec<u64>,
+    share_coordinators: u32,
+    replicas: u32,
+}
+
+impl Folder {
+    /// Locks the folder, and makes it the node's if it is new.
+    pub fn claim(path: &Path, node: NodeId) -> Result<Self, FolderError> {
+        let refuse = |problem: String| FolderError { path: path.to_owned(), problem };
+        let unusable = |error: io::Error| refuse(format!("cannot be used: {error}"));
+        let directory = fs::create_dir_all(path).and_then(|()| File::open(path)).map_err(unusable)?;
+        directory.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => refuse("is in use by another process".into()),
+            TryLockError::Error(error) => unusable(error),
+        })?;
+
+        let stored = match fs::read(path.join(IDENTITY_FILE)) {
+            Ok(text) => Some(parse(&text).map_err(refuse)?),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(unusable(error)),
+            Err(_) if path.join(DATABASE_FOLDER).exists() => {
+                return Err(refuse(format!("holds {DATABASE_FOLDER}/ but no {IDENTITY_FILE}")));
+            }
+            Err(_) => None,
+        };
+        let is_new = stored.is_none();
+        let replica_id = ReplicaId::new(node, rand::random()).id;
+        let identity =
+            stored.unwrap_or(Identity { format_version: FORMAT_VERSION, replica_id, cluster: None });
+        let folder = Self { path: path.to_owned(), directory, identity };
+        if folder.replica().node() != node {
+            return Err(refuse(format!("belongs to node {}, not node {node}", folder.replica().node())));
+        }
+        if is_new {
+            folder.save().map_err(unusable)?;
+        }
+        Ok(folder)
+    }
+
+    pub fn replica(&self) -> ReplicaId {
+        self.identity.replica_id.into()
+    }
+
+    pub fn charter(&self) -> Option<Charter> {
+        self.identity.cluster.as_ref().map(|cluster| Charter {
+            cluster_id: cluster.id.clone(),
+            founders: cluster.founders.iter().copied().map(ReplicaId::from).collect(),
+            share_coordinators: cluster.share_coordinators,
+            replicas: cluster.replicas,
+        })
+    }
+
+    /// Call this only once the database exists.
+    pub fn join(&mut self, charter: Charter) -> Result<(), FolderError> {
+        let Charter { cluster_id: id, founders, share_coordinators, replicas } = charter;
+        let founders = founders.into_iter().map(|founder| founder.id).collect();
+        self.identity.cluster = Some(Cluster { id, founders, share_coordinators, replicas });
+        self.save().map_err(|error| self.refuse(format!("cannot be written: {error}")))
+    }
+
+    pub fn open_store(&self) -> Result<Store, FolderError> {
+        let (database, must_exist) = (self.path.join(DATABASE_FOLDER), self.identity.cluster.is_some());
+        if must_exist && !database.exists() {
+            return Err(self.refuse(format!("has lost its {DATABASE_FOLDER}/ folder")));
+        }
+        Store::open(&database, must_exist).map_err(|error| self.refuse(format!("cannot be opened: {error}")))
+    }
+
+    /// An error that reads "data folder PATH `problem`".
+    pub fn refuse(&self, problem: String) -> FolderError {
+        FolderError { path: self.path.clone(), problem }
+    }
+
+    fn save(&self) -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+        writeln!(file, "{}", serde_json::to_string_pretty(&self.identity)?)?;
+        file.as_file().sync_all()?;
+        file.persist(self.path.join(IDENTITY_FILE))?;
+        self.directory.sync_all()?;
+        // The folder itself may be new.
+        File::open(self.path.join(".."))?.sync_all()
+    }
+}
+
+fn parse(text: &[u8]) -> Result<Identity, String> {
+    let damaged = |error| format!("has a damaged {IDENTITY_FILE}: {error}");
+    let Versioned { format_version } = serde_json::from_slice(text).map_err(damaged)?;
+    if format_version != FORMAT_VERSION {
+        return Err(format!(
+            "has format version {format_version}, and this release reads only {FORMAT_VERSION}"
+        ));
+    }
+    serde_json::from_slice(text).map_err(damaged)
+}

@@ -1,0 +1,87 @@
+//! The layout of every key, which is part of the storage format. Numbers are big-endian.
+//!
+//! | Family | Key | Value |
+//! |---|---|---|
+//! | meta | `run` | How often the node has started |
+//! | meta | coordinator, `v` | `Vote` |
+//! | meta | coordinator, `p` | The last purged `LogId` |
+//! | meta | coordinator, `c` | `Checkpoint` |
+//! | meta | coordinator, `g`, log index | `GarbageList`, to delete once that index is purged |
+//! | log | coordinator, log index | `Entry`, without the bytes of its batches |
+//! | rows | coordinator, generation, the state machine's key | The state machine's value |
+//! | batches | coordinator, topic id, partition, log index, term, slot | The producer's bytes |
+
+use std::ops::Range;
+
+use bailee_proto::{BatchId, CoordinatorId, PartitionId};
+
+pub(crate) const RUN: &[u8] = b"run";
+
+fn key(coordinator: CoordinatorId, parts: &[&[u8]]) -> Vec<u8> {
+    let mut key = Vec::with_capacity(64);
+    key.extend(coordinator.id.to_be_bytes());
+    parts.iter().for_each(|part| key.extend_from_slice(part));
+    key
+}
+
+pub(crate) fn vote(coordinator: CoordinatorId) -> Vec<u8> {
+    key(coordinator, &[b"v"])
+}
+
+pub(crate) fn purged(coordinator: CoordinatorId) -> Vec<u8> {
+    key(coordinator, &[b"p"])
+}
+
+pub(crate) fn checkpoint(coordinator: CoordinatorId) -> Vec<u8> {
+    key(coordinator, &[b"c"])
+}
+
+pub(crate) fn garbage(coordinator: CoordinatorId, index: u64) -> Vec<u8> {
+    key(coordinator, &[b"g", &index.to_be_bytes()])
+}
+
+/// The log index in a key that [`garbage`] made.
+pub(crate) fn garbage_index(key: &[u8]) -> u64 {
+    key.last_chunk().copied().map_or(0, u64::from_be_bytes)
+}
+
+pub(crate) fn entry(coordinator: CoordinatorId, index: u64) -> Vec<u8> {
+    key(coordinator, &[&index.to_be_bytes()])
+}
+
+pub(crate) fn entries(coordinator: CoordinatorId, indexes: Range<u64>) -> Range<Vec<u8>> {
+    entry(coordinator, indexes.start)..entry(coordinator, indexes.end)
+}
+
+/// The state machine's part of a key that [`row`] made.
+pub(crate) fn own_part(row: &[u8]) -> &[u8] {
+    &row[2 * size_of::<u32>()..]
+}
+
+pub(crate) fn row(coordinator: CoordinatorId, generation: u32, row: &[u8]) -> Vec<u8> {
+    key(coordinator, &[&generation.to_be_bytes(), row])
+}
+
+pub(crate) fn generation(coordinator: CoordinatorId, generation: u32) -> Range<Vec<u8>> {
+    row(coordinator, generation, &[])..row(coordinator, generation + 1, &[])
+}
+
+pub(crate) fn batch(coordinator: CoordinatorId, BatchId { partition, position }: BatchId) -> Vec<u8> {
+    let mut key = batches_at(coordinator, partition, position.index);
+    key.extend(position.term.to_be_bytes());
+    key.extend(position.slot.to_be_bytes());
+    key
+}
+
+/// The partition's batches from these log entries.
+pub(crate) fn batches(
+    coordinator: CoordinatorId,
+    partition: PartitionId,
+    indexes: Range<u64>,
+) -> Range<Vec<u8>> {
+    batches_at(coordinator, partition, indexes.start)..batches_at(coordinator, partition, indexes.end)
+}
+
+fn batches_at(coordinator: CoordinatorId, partition: PartitionId, index: u64) -> Vec<u8> {
+    key(coordinator, &[&partition.topic.to_be_bytes(), &partition.index.to_be_bytes(), &index.to_be_bytes()])
+}

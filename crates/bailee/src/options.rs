@@ -1,0 +1,95 @@
+//! Everything that a node can be told, by name.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use bailee_broker::Settings;
+use bailee_proto::NodeId;
+use tracing::level_filters::LevelFilter;
+
+use crate::address::{HostPort, parse_node_id, parse_peers};
+
+const CLIENT_PORT: u16 = 9092;
+const PEER_PORT: u16 = 9093;
+const API_PORT: u16 = 9094;
+
+pub struct Options {
+    node_id: Option<NodeId>,
+    pub data_dir: PathBuf,
+    pub listen: HostPort,
+    pub advertise: Option<HostPort>,
+    peer_listen: Option<HostPort>,
+    pub api_listen: HostPort,
+    peers: Option<BTreeMap<NodeId, HostPort>>,
+    pub log_level: LevelFilter,
+    pub settings: Settings,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            node_id: None,
+            data_dir: "bailee-data".into(),
+            listen: HostPort::loopback(CLIENT_PORT),
+            advertise: None,
+            peer_listen: None,
+            api_listen: HostPort::loopback(API_PORT),
+            peers: None,
+            log_level: LevelFilter::INFO,
+            settings: Settings::default(),
+        }
+    }
+}
+
+impl Options {
+    /// The names that are also flags. Every other is a broker setting.
+    pub const FLAGS: [&str; 8] =
+        ["node-id", "data-dir", "listen", "advertise", "peer-listen", "api-listen", "peers", "log-level"];
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let value = value.trim();
+        match name {
+            "data-dir" | "log-level" if value.is_empty() => return Err("the value is empty".into()),
+            "node-id" => self.node_id = Some(parse_node_id(value)?),
+            "data-dir" => self.data_dir = value.into(),
+            "listen" => self.listen = value.parse()?,
+            "advertise" => self.advertise = Some(value.parse::<HostPort>()?.dialable()?),
+            "peer-listen" => self.peer_listen = Some(value.parse()?),
+            "api-listen" => self.api_listen = value.parse()?,
+            "peers" => self.peers = Some(parse_peers(value)?),
+            "log-level" => {
+                self.log_level = value
+                    .parse()
+                    .map_err(|_| format!("{value:?} is not error, warn, info, debug or trace"))?
+            }
+            _ => self.settings.set(name, value)?,
+        }
+        Ok(())
+    }
+
+    /// Checks the options against each other.
+    pub fn check(&self) -> Result<(), String> {
+        match (&self.peers, self.node_id) {
+            (Some(_), None) => Err("--peers needs --node-id, to say which of them this node is".into()),
+            (Some(peers), Some(node)) if !peers.contains_key(&node) => {
+                Err(format!("--peers must list this node too, which is node {node}"))
+            }
+            _ => self.settings.check(),
+        }
+    }
+
+    pub fn node_id(&self) -> NodeId {
+        self.node_id.unwrap_or(NodeId { id: 1 })
+    }
+
+    pub fn peer_listen(&self) -> HostPort {
+        let listed = || Some(self.peers.as_ref()?.get(&self.node_id())?.port);
+        self.peer_listen.clone().unwrap_or_else(|| HostPort::loopback(listed().unwrap_or(PEER_PORT)))
+    }
+
+    /// A node without `--peers` is a cluster of one.
+    pub fn seeds(&self) -> BTreeMap<NodeId, String> {
+        let peers = self.peers.clone().unwrap_or_else(|| [(self.node_id(), self.peer_listen())].into());
+        peers.into_iter().map(|(node, address)| (node, address.to_string())).collect()
+    }
+}
