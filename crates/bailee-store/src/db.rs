@@ -1,8 +1,8 @@
 //! RocksDB: its column families, its tuning, and typed access to it.
 
-use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::{fs, io};
 
 use bytes::Bytes;
 use prost::Message;
@@ -57,6 +57,7 @@ pub(crate) struct Db(DB);
 
 impl Db {
     pub fn open(path: &Path, must_exist: bool) -> io::Result<Self> {
+        fs::create_dir_all(path)?;
         let mut options = Options::default();
         options.create_if_missing(!must_exist);
         options.create_missing_column_families(!must_exist);
@@ -64,6 +65,9 @@ impl Db {
         options.set_max_total_wal_size(128 * MIB as u64);
         // Syncing a file that is overwritten in place needs no write to the file system's journal.
         options.set_recycle_log_file_num(8);
+        // Filling the page cache with batches that workers have already had from memory took half
+        // of a busy node's CPU.
+        options.set_use_direct_io_for_flush_and_compaction(supports_direct_io(path));
         options.set_avoid_unnecessary_blocking_io(true);
         options.set_max_open_files(2048);
         options.set_log_level(LogLevel::Warn);
@@ -129,6 +133,19 @@ impl Db {
     pub fn stop(&self) {
         self.0.cancel_all_background_work(true);
     }
+}
+
+/// Some file systems do not, and RocksDB would fail at its first flush.
+#[cfg(target_os = "linux")]
+fn supports_direct_io(folder: &Path) -> bool {
+    use std::os::unix::fs::OpenOptionsExt;
+    let open_direct = |file: &Path| fs::File::options().write(true).custom_flags(libc::O_DIRECT).open(file);
+    tempfile::NamedTempFile::new_in(folder).and_then(|probe| open_direct(probe.path())).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn supports_direct_io(_: &Path) -> bool {
+    false
 }
 
 fn read_options(at: Option<&Snapshot>) -> ReadOptions {
