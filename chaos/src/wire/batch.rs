@@ -35,9 +35,18 @@ pub fn plain(values: &[impl AsRef<str>]) -> Bytes {
     sequenced(Sequence::NONE, values)
 }
 
+/// [`plain`], with `timestamp` in milliseconds on every record.
+pub fn stamped(timestamp: i64, values: &[impl AsRef<str>]) -> Bytes {
+    encode(Sequence::NONE, timestamp, values)
+}
+
 /// An uncompressed batch from an idempotent producer.
 pub fn sequenced(sequence: Sequence, values: &[impl AsRef<str>]) -> Bytes {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    encode(sequence, now.as_millis() as i64, values)
+}
+
+fn encode(sequence: Sequence, timestamp: i64, values: &[impl AsRef<str>]) -> Bytes {
     let record = |(delta, value): (i32, &str)| Record {
         transactional: false,
         control: false,
@@ -48,7 +57,7 @@ pub fn sequenced(sequence: Sequence, values: &[impl AsRef<str>]) -> Bytes {
         timestamp_type: TimestampType::Creation,
         offset: delta.into(),
         sequence: sequence.first + delta,
-        timestamp: now.as_millis() as i64,
+        timestamp,
         key: None,
         value: Some(Bytes::copy_from_slice(value.as_bytes())),
         headers: Default::default(),
