@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
 };
 use uuid::Uuid;
 
-use super::{Ack, AcquireMode, Connection, Topic, check, share, text};
+use super::{Ack, AcquireMode, Connection, Topic, check, check_explained, share, text};
 use crate::record::Delivery;
 use crate::wait::until;
 
@@ -29,8 +29,8 @@ pub struct Member {
     pub mode: AcquireMode,
     pub max_records: i32,
     pub connection: Connection,
+    pub topic: Topic,
     group: String,
-    topic: Topic,
 }
 
 impl Member {
@@ -101,6 +101,11 @@ impl Member {
         Ok(response)
     }
 
+    /// One fetch, exactly as given.
+    pub fn fetch_with(&mut self, request: &ShareFetchRequest) -> Result<Vec<Delivery>> {
+        share::deliveries(self.send_fetch(request)?)
+    }
+
     /// One fetch that also acknowledges.
     pub fn fetch_acking(
         &mut self,
@@ -108,7 +113,7 @@ impl Member {
         ack: Ack,
         wait: Duration,
     ) -> Result<Vec<Delivery>> {
-        share::deliveries(self.send_fetch(&self.fetch_request(deliveries, ack, wait))?)
+        self.fetch_with(&self.fetch_request(deliveries, ack, wait))
     }
 
     /// One fetch that waits up to `wait`.
@@ -124,6 +129,16 @@ impl Member {
     /// The first fetch that is not empty.
     pub fn take(&mut self) -> Result<Vec<Delivery>> {
         until("a delivery", || Ok(Some(self.poll()?).filter(|batch| !batch.is_empty())))
+    }
+
+    /// Fetches until at least `count` records have come, and acknowledges none.
+    pub fn hold(&mut self, count: usize) -> Result<Vec<Delivery>> {
+        let mut held = Vec::new();
+        while held.len() < count {
+            held.extend(self.take()?);
+        }
+        held.sort();
+        Ok(held)
     }
 
     /// Fetches and accepts until `done` is content with all that came.
@@ -146,20 +161,27 @@ impl Member {
 
     /// One ShareAcknowledge.
     pub fn acknowledge(&mut self, deliveries: &[Delivery], ack: Ack) -> Result<()> {
-        let topics = share::acknowledge_topics(&self.topic, deliveries, ack);
-        let asked: usize = topics.iter().map(|topic| topic.partitions.len()).sum();
-        let request = ShareAcknowledgeRequest::default()
+        self.acknowledge_with(&self.acknowledge_request(deliveries, ack))
+    }
+
+    pub fn acknowledge_request(&self, deliveries: &[Delivery], ack: Ack) -> ShareAcknowledgeRequest {
+        ShareAcknowledgeRequest::default()
             .with_group_id(Some(text(&self.group)))
             .with_member_id(Some(text(&self.id)))
             .with_share_session_epoch(self.session_epoch)
             .with_is_renew_ack(ack == Ack::Renew)
-            .with_topics(topics);
-        let response = self.connection.call(self.version, &request)?;
-        check(response.error_code)?;
+            .with_topics(share::acknowledge_topics(&self.topic, deliveries, ack))
+    }
+
+    /// One ShareAcknowledge, exactly as given.
+    pub fn acknowledge_with(&mut self, request: &ShareAcknowledgeRequest) -> Result<()> {
+        let asked: usize = request.topics.iter().map(|topic| topic.partitions.len()).sum();
+        let response = self.connection.call(self.version, request)?;
+        check_explained(response.error_code, &response.error_message)?;
         self.session_epoch += 1;
         let answers: Vec<_> = response.responses.iter().flat_map(|topic| &topic.partitions).collect();
         ensure!(answers.len() == asked, "{} of {asked} partitions were answered", answers.len());
-        answers.iter().try_for_each(|partition| check(partition.error_code))
+        answers.iter().try_for_each(|answer| check_explained(answer.error_code, &answer.error_message))
     }
 
     /// Closes the session, accepting `deliveries` as it does.
