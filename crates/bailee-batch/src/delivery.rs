@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use bytes::{BufMut, BytesMut};
 
-use crate::compression::{RETAINED_BYTES, gzip};
+use crate::compression::RETAINED_BYTES;
 use crate::error::require;
-use crate::header::{HEADER_LEN, Header, MAX_PAYLOAD_LEN};
+use crate::header::{BatchHeader, HEADER_LEN};
 use crate::{Compression, Error, record};
 
 /// Appends a batch that passed [`validate`](crate::validate) to `out`, as a consumer gets it.
@@ -19,8 +19,7 @@ use crate::{Compression, Error, record};
 /// non-empty ranges. It gets either the whole batch or, where that is cheaper, those records
 /// alone and uncompressed. On an error `out` is as it was.
 ///
-/// Decompression stops once it passes 2 MiB, and no more is appended than `batch` holds. The
-/// exception is a gzip stream that some client might not read, which is always sent decompressed.
+/// Decompression stops once it passes 2 MiB, and never is more appended than `batch` holds.
 pub fn write_for_delivery(
     batch: &[u8],
     base_offset: u64,
@@ -28,7 +27,7 @@ pub fn write_for_delivery(
     wanted: &[Range<u32>],
     out: &mut BytesMut,
 ) -> Result<(), Error> {
-    let (mut header, payload) = Header::split(batch)?;
+    let (mut header, payload) = BatchHeader::split(batch)?;
     let compression = header.attributes.compression()?;
     let records = u32::try_from(header.records).unwrap_or(0);
     let granted = count_wanted(wanted, records)?;
@@ -39,21 +38,13 @@ pub fn write_for_delivery(
     header.base_offset = base_offset as i64;
     header.leader_epoch = leader_epoch;
 
-    let start = out.len();
-    let mut slice_within = |limit| {
-        compression
-            .with_records(payload, limit, |bytes| write_slice(header, bytes, wanted, out))
-            .inspect_err(|_| out.truncate(start))
-    };
-    if compression == Compression::Gzip && !gzip::is_surely_portable(payload) {
-        return slice_within(MAX_PAYLOAD_LEN);
-    }
     if slicing_pays(compression, payload.len(), granted, records) {
-        match slice_within(RETAINED_BYTES) {
-            Ok(()) if out.len() - start < batch.len() => return Ok(()),
+        let start = out.len();
+        let slice = |bytes: &[u8]| write_slice(header, bytes, wanted, batch.len(), out);
+        match compression.with_records(payload, RETAINED_BYTES, slice).inspect_err(|_| out.truncate(start)) {
             // It compressed too well: the whole is smaller than the part, or too slow to inflate.
-            Ok(()) | Err(Error::TooLarge { .. }) => out.truncate(start),
-            Err(error) => return Err(error),
+            Err(Error::TooLarge { .. }) => {}
+            outcome => return outcome,
         }
     }
     out.reserve(batch.len());
@@ -90,10 +81,12 @@ fn slicing_pays(compression: Compression, payload_len: usize, granted: u32, reco
     payload_len >= min_payload_len && u64::from(granted) * 16 <= u64::from(records) * max_sixteenths_granted
 }
 
+/// Gives up before the slice passes `limit` bytes, so that `out` never grows for one in vain.
 fn write_slice(
-    mut header: Header,
+    mut header: BatchHeader,
     mut bytes: &[u8],
     wanted: &[Range<u32>],
+    limit: usize,
     out: &mut BytesMut,
 ) -> Result<(), Error> {
     let start = out.len();
@@ -115,7 +108,11 @@ fn write_slice(
             header.last_offset_delta = delta as i32;
             header.records += 1;
         }
-        out.put_slice(&run[..run.len() - bytes.len()]);
+        let run = &run[..run.len() - bytes.len()];
+        if out.len() - start + run.len() > limit {
+            return Err(Error::TooLarge { limit, decompressed: true });
+        }
+        out.put_slice(run);
         next = range.end;
     }
     header.seal(&mut out[start..]);

@@ -5,6 +5,7 @@ use bytes::{Buf, BufMut};
 use crate::error::require;
 use crate::{Compression, Error};
 
+pub(crate) const NO_PRODUCER_ID: i64 = -1;
 pub(crate) const HEADER_LEN: usize = 61;
 /// The most that the signed length field can describe.
 pub(crate) const MAX_PAYLOAD_LEN: usize = i32::MAX as usize - HEADER_LEN;
@@ -50,7 +51,7 @@ impl Attributes {
 
 /// The fields in wire order, without the magic byte.
 #[derive(Clone, Copy)]
-pub(crate) struct Header {
+pub(crate) struct BatchHeader {
     pub base_offset: i64,
     pub length: i32,
     pub leader_epoch: i32,
@@ -65,7 +66,25 @@ pub(crate) struct Header {
     pub records: i32,
 }
 
-impl Header {
+impl BatchHeader {
+    /// The header, still to be sealed, of uncompressed records with one timestamp and no producer.
+    pub fn plain(records: i32, timestamp: i64) -> Self {
+        Self {
+            base_offset: 0,
+            length: 0,
+            leader_epoch: -1,
+            crc: 0,
+            attributes: Attributes(0),
+            last_offset_delta: records - 1,
+            base_timestamp: timestamp,
+            max_timestamp: timestamp,
+            producer_id: NO_PRODUCER_ID,
+            producer_epoch: -1,
+            base_sequence: -1,
+            records,
+        }
+    }
+
     /// Splits exactly one batch into its header and its possibly compressed records.
     pub fn split(batch: &[u8]) -> Result<(Self, &[u8]), Error> {
         check_framing(batch)?;
@@ -151,9 +170,4 @@ fn check_framing(batch: &[u8]) -> Result<(), Error> {
 /// The CRC-32C that the header of `batch` should carry.
 pub(crate) fn checksum(batch: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(batch.get(ATTRIBUTES_AT..).unwrap_or_default())
-}
-
-/// Whether validating `batch` may take a decompression. Reads the header alone, and checks nothing.
-pub fn is_compressed(batch: &[u8]) -> bool {
-    batch.get(ATTRIBUTES_AT..HEADER_LEN).is_some_and(|mut fields| fields.get_u16() & CODEC_MASK != 0)
 }

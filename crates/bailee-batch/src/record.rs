@@ -5,7 +5,14 @@
 use crate::{Error, varint};
 
 /// librdkafka cannot read the headers of a record that has more.
-const MAX_HEADERS: i32 = 100_000;
+pub(crate) const MAX_HEADERS: i32 = 100_000;
+
+/// What a record holds besides its offset and its headers.
+pub(crate) struct Fields<'a> {
+    pub timestamp: i64,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+}
 
 /// What is wrong with a record. It holds no allocation, to keep the walk's results cheap.
 pub(crate) struct Flaw(&'static str);
@@ -31,26 +38,36 @@ pub(crate) fn take_body<'a>(records: &mut &'a [u8]) -> Result<&'a [u8], Flaw> {
 /// Takes one record off the front of `records`, checks every field, and returns its timestamp.
 #[inline(always)]
 pub(crate) fn take_checked(records: &mut &[u8], offset_delta: u32, base_timestamp: i64) -> Result<i64, Flaw> {
+    take_fields(records, offset_delta, base_timestamp, |_, _| {}).map(|fields| fields.timestamp)
+}
+
+/// Takes one record off the front of `records`, checks every field, and hands out each header.
+#[inline(always)]
+pub(crate) fn take_fields<'a>(
+    records: &mut &'a [u8],
+    offset_delta: u32,
+    base_timestamp: i64,
+    mut on_header: impl FnMut(&'a [u8], Option<&'a [u8]>),
+) -> Result<Fields<'a>, Flaw> {
     let body = &mut take_body(records)?;
     let timestamp = take_timestamp(body, base_timestamp)?;
     if varint::take_i32(body) != Some(offset_delta as i32) {
         return Err(Flaw("has an offset delta that is not its position"));
     }
-    skip_nullable(body).ok_or(Flaw("has a bad key length"))?;
-    skip_nullable(body).ok_or(Flaw("has a bad value length"))?;
+    let key = take_nullable(body).ok_or(Flaw("has a bad key length"))?;
+    let value = take_nullable(body).ok_or(Flaw("has a bad value length"))?;
     let Some(headers @ 0..=MAX_HEADERS) = varint::take_i32(body) else {
         return Err(Flaw("has a bad header count"));
     };
     for _ in 0..headers {
-        varint::take_i32(body)
-            .and_then(|length| take_bytes(body, length))
-            .ok_or(Flaw("has a bad header key length"))?;
-        skip_nullable(body).ok_or(Flaw("has a bad header value length"))?;
+        let key = take_nullable(body).flatten().ok_or(Flaw("has a bad header key length"))?;
+        let value = take_nullable(body).ok_or(Flaw("has a bad header value length"))?;
+        on_header(key, value);
     }
     if !body.is_empty() {
         return Err(Flaw("has bytes left over after its headers"));
     }
-    Ok(timestamp)
+    Ok(Fields { timestamp, key, value })
 }
 
 #[inline(always)]
@@ -63,10 +80,10 @@ fn take_timestamp(body: &mut &[u8], base_timestamp: i64) -> Result<i64, Flaw> {
 
 /// Only -1 means null: Java takes any negative length for it, but librdkafka does not.
 #[inline(always)]
-fn skip_nullable(body: &mut &[u8]) -> Option<()> {
+fn take_nullable<'a>(body: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match varint::take_i32(body)? {
-        -1 => Some(()),
-        length => take_bytes(body, length).map(drop),
+        -1 => Some(None),
+        length => take_bytes(body, length).map(Some),
     }
 }
 

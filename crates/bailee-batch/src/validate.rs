@@ -1,10 +1,8 @@
 //! Decides whether a producer's batch may be stored.
 
 use crate::error::require;
-use crate::header::{self, Header, MAX_PAYLOAD_LEN};
+use crate::header::{self, BatchHeader, MAX_PAYLOAD_LEN, NO_PRODUCER_ID};
 use crate::{Compression, Error, record};
-
-const NO_PRODUCER_ID: i64 = -1;
 
 /// Bounds on the size of a batch, and so on the time and memory that checking it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +32,7 @@ pub struct Summary {
 ///
 /// It must be exactly one batch. A valid uncompressed one is checked without allocating.
 pub fn validate(batch: &[u8], limits: &Limits) -> Result<Summary, Error> {
-    let (header, payload) = Header::split(batch)?;
+    let (header, payload) = BatchHeader::split(batch)?;
     if batch.len() > limits.max_batch_bytes {
         return Err(Error::TooLarge { limit: limits.max_batch_bytes, decompressed: false });
     }
@@ -69,8 +67,8 @@ pub fn validate(batch: &[u8], limits: &Limits) -> Result<Summary, Error> {
 }
 
 /// Returns the number of records.
-fn check_offsets(header: &Header) -> Result<u32, Error> {
-    let Header { base_offset, last_offset_delta, records, .. } = *header;
+fn check_offsets(header: &BatchHeader) -> Result<u32, Error> {
+    let BatchHeader { base_offset, last_offset_delta, records, .. } = *header;
     require!(base_offset == 0, "its base offset is {base_offset}, not 0");
     require!(records > 0, "its record count is {records}");
     require!(
@@ -80,8 +78,8 @@ fn check_offsets(header: &Header) -> Result<u32, Error> {
     Ok(records as u32)
 }
 
-fn check_producer(header: &Header) -> Result<(), Error> {
-    let Header { attributes, producer_id, producer_epoch, base_sequence, .. } = *header;
+fn check_producer(header: &BatchHeader) -> Result<(), Error> {
+    let BatchHeader { attributes, producer_id, producer_epoch, base_sequence, .. } = *header;
     require!(!attributes.is_control(), "producers may not write control batches");
     require!(!attributes.has_log_append_time(), "producers may not set the log append time");
     if producer_id == NO_PRODUCER_ID {

@@ -1,4 +1,4 @@
-//! Zigzag varints, taken off the front of a slice.
+//! Zigzag varints, taken off the front of a slice or appended to a buffer.
 //!
 //! Bits beyond the type's width are refused: Java drops them, librdkafka keeps them and franz-go
 //! gives up, so consumers would disagree about the record.
@@ -30,6 +30,15 @@ fn take_unsigned<const BITS: u32>(input: &mut &[u8]) -> Option<u64> {
         }
     }
     None
+}
+
+pub(crate) fn put(out: &mut Vec<u8>, value: i64) {
+    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
 }
 
 #[cfg(test)]

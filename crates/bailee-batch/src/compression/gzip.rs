@@ -1,37 +1,33 @@
-//! Gzip streams of one or more members.
+//! One gzip member without optional header fields, as Java, librdkafka and franz-go write it.
+//!
+//! librdkafka silently stops reading after the first member, and Go refuses long names and
+//! comments. Such a stream could only be delivered decompressed, at up to a thousand times its size.
 
 use std::io::Read;
 
-use flate2::bufread::MultiGzDecoder;
-use memchr::memmem;
+use flate2::bufread::GzDecoder;
 
 use super::{Output, malformed};
 use crate::Error;
 
-/// The two magic bytes, and deflate as the method.
-const MEMBER_START: [u8; 3] = [0x1f, 0x8b, 0x08];
-const RESERVED_FLAGS: u8 = 0xe0;
+const MAGIC: &[u8] = b"\x1f\x8b";
 
 pub(super) fn decompress(payload: &[u8], output: &mut Output) -> Result<(), Error> {
-    let mut decoder = MultiGzDecoder::new(payload);
+    let Some(&[_method, flags, ..]) = payload.strip_prefix(MAGIC) else {
+        return Err(malformed("gzip", "it is not a member"));
+    };
+    if flags != 0 {
+        return Err(malformed("gzip", "its header has flags, which not every consumer can read"));
+    }
+    let mut decoder = GzDecoder::new(payload);
     loop {
-        match decoder.read(output.room_to_stream()) {
-            Ok(0) => return Ok(()),
-            Ok(len) => output.advance(len)?,
-            Err(cause) => return Err(malformed("gzip", cause)),
+        match decoder.read(output.room_to_stream()).map_err(|cause| malformed("gzip", cause))? {
+            0 => break,
+            len => output.advance(len)?,
         }
     }
-}
-
-/// Whether this valid stream is certainly a single member without optional header fields.
-///
-/// librdkafka silently stops after the first member, and Go refuses long names and comments. Only
-/// inflating a member finds its end, so this looks for anything like the start of another, and
-/// errs about once in 128 MiB.
-pub(crate) fn is_surely_portable(payload: &[u8]) -> bool {
-    let Some([0, rest @ ..]) = payload.strip_prefix(&MEMBER_START) else {
-        return false;
-    };
-    memmem::find_iter(rest, &MEMBER_START)
-        .all(|at| rest.get(at + MEMBER_START.len()).is_none_or(|flags| flags & RESERVED_FLAGS != 0))
+    if !decoder.into_inner().is_empty() {
+        return Err(malformed("gzip", "bytes follow the first member, and not every consumer reads them"));
+    }
+    Ok(())
 }

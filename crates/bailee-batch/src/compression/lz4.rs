@@ -94,17 +94,47 @@ fn take_descriptor(frame: &mut &[u8]) -> Result<Descriptor, Error> {
     Ok(Descriptor { flags, max_block_len, content_size })
 }
 
-/// A block does not say how far it inflates. franz-go declares 4 MiB for even the smallest, too
-/// much to set aside each time, so the room starts at a guess and grows on failure.
 fn decompress_block(block: &[u8], max_len: usize, output: &mut Output) -> Result<usize, Error> {
-    let mut room = (block.len() * 8).max(256 << 10).min(max_len);
+    let len = measure_block(block)?;
+    output.check_fits(len)?;
+    // The library is stricter near the end of its room, where consumers have a whole block's worth.
+    let room = (len + 64).min(max_len);
+    lz4::block::decompress_to_buffer(block, Some(room as i32), output.room(room))
+        .map_err(|_| malformed("lz4", "a block does not decompress"))
+}
+
+/// How far a block inflates, which it does not say: franz-go declares 4 MiB for even the smallest.
+///
+/// This also finds a match at offset 0, which the library reads as zeros but franz-go refuses.
+fn measure_block(mut block: &[u8]) -> Result<usize, Error> {
+    const MIN_MATCH_LEN: usize = 4;
+
+    let mut len = 0;
     loop {
-        match lz4::block::decompress_to_buffer(block, Some(room as i32), output.room(room)) {
-            Ok(written) => return Ok(written),
-            Err(_) if room < max_len => room = (room * 4).min(max_len),
-            Err(_) => return Err(malformed("lz4", "a block does not decompress")),
+        let token = *block.split_off_first().ok_or_else(cut_short)?;
+        let literals = take_length(token >> 4, &mut block)?;
+        block.split_off(..literals).ok_or_else(cut_short)?;
+        len += literals;
+        if block.is_empty() {
+            return Ok(len);
         }
+        if block.try_get_u16_le().map_err(|_| cut_short())? == 0 {
+            return Err(malformed("lz4", "a match has offset 0"));
+        }
+        len += MIN_MATCH_LEN + take_length(token & 0x0f, &mut block)?;
     }
+}
+
+/// A full half of a token goes on in further bytes, up to the first that is not full.
+#[inline(always)]
+fn take_length(half_token: u8, block: &mut &[u8]) -> Result<usize, Error> {
+    let (mut len, mut goes_on) = (usize::from(half_token), half_token == 0x0f);
+    while goes_on {
+        let byte = *block.split_off_first().ok_or_else(cut_short)?;
+        len += usize::from(byte);
+        goes_on = byte == 0xff;
+    }
+    Ok(len)
 }
 
 fn take_checksum_of(bytes: &[u8], frame: &mut &[u8]) -> Result<(), Error> {

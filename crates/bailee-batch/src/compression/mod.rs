@@ -2,7 +2,7 @@
 //!
 //! Each codec's format allows more than the clients can all read; its module says what is refused.
 
-pub(crate) mod gzip;
+mod gzip;
 mod lz4;
 mod output;
 mod snappy;

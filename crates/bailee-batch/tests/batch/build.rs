@@ -1,9 +1,9 @@
 //! Makes batches, good and bad, without the code under test.
 
 use std::io::Write;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
-use bailee_batch::{Compression, Error, Limits, validate, write_for_delivery};
+use bailee_batch::{Compression, Error, Limits, read_records, validate, write_for_delivery};
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::protocol::StrBytes;
 use kafka_protocol::records::{
@@ -129,6 +129,43 @@ pub fn as_delivered(records: &[Record], wanted: &[Range<u32>]) -> Vec<Record> {
             ..records[delta as usize].clone()
         })
         .collect()
+}
+
+/// What a record says, in a form that both codecs can give.
+#[derive(Debug, PartialEq)]
+pub struct Content {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub key: Option<Bytes>,
+    pub value: Option<Bytes>,
+    pub headers: Vec<(String, Option<Bytes>)>,
+}
+
+pub fn contents(records: &[Record]) -> Vec<Content> {
+    let content = |record: &Record| Content {
+        offset: record.offset,
+        timestamp: record.timestamp,
+        key: record.key.clone(),
+        value: record.value.clone(),
+        headers: record.headers.iter().map(|(key, value)| (key.to_string(), value.clone())).collect(),
+    };
+    records.iter().map(content).collect()
+}
+
+pub fn read(batch: &[u8]) -> Result<Vec<Content>, Error> {
+    let owned = |bytes: Option<&[u8]>| bytes.map(Bytes::copy_from_slice);
+    let mut contents = Vec::new();
+    read_records(batch, |record| {
+        contents.push(Content {
+            offset: record.offset_delta.into(),
+            timestamp: record.timestamp,
+            key: owned(record.key),
+            value: owned(record.value),
+            headers: record.headers.iter().map(|header| (header.key.into(), owned(header.value))).collect(),
+        });
+        ControlFlow::Continue(())
+    })?;
+    Ok(contents)
 }
 
 #[track_caller]

@@ -2,6 +2,8 @@ use std::io::Write;
 
 use bailee_batch::Compression::{self, Gzip, Lz4, Snappy, Zstd};
 use bailee_batch::{Error, Limits, validate};
+use flate2::GzBuilder;
+use flate2::write::GzEncoder;
 use lz4::liblz4::BlockChecksum::{BlockChecksumEnabled, NoBlockChecksum};
 use lz4::{BlockMode, BlockSize, ContentChecksum, EncoderBuilder};
 
@@ -56,6 +58,43 @@ fn streamed_zstd(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn gzip_is_read_with_flushes_and_with_a_member_inside_a_value() {
+    assert_accepted(Gzip, |bytes| {
+        let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        for chunk in bytes.chunks(32 << 10) {
+            encoder.write_all(chunk).and_then(|()| encoder.flush()).unwrap();
+        }
+        encoder.finish().unwrap()
+    });
+
+    let mut records = records(1, 0);
+    records[0].value = Some(gzip(b"packed by the application").into());
+    let mut stored = GzEncoder::new(Vec::new(), flate2::Compression::none());
+    stored.write_all(&plain(&records)).unwrap();
+    let batch = with_payload(&records, Gzip, &stored.finish().unwrap());
+    assert!(validate(&batch, &LIMITS).is_ok());
+    assert_eq!(deliver(&batch, &[0..1])[at::MAGIC..], batch[at::MAGIC..]);
+}
+
+#[test]
+fn gzip_that_some_client_cannot_read_is_refused() {
+    for split in [0, 99] {
+        let two_members = |bytes: &[u8]| [gzip(&bytes[..split]), gzip(&bytes[split..])].concat();
+        assert_invalid(&packed(Gzip, two_members), "bytes follow the first member");
+    }
+    assert_invalid(&packed(Gzip, |bytes| [gzip(bytes), gzip(&[])].concat()), "bytes follow");
+    let header = GzBuilder::new;
+    for header in [header().filename("name"), header().comment("comment"), header().extra([0; 4])] {
+        let flagged = |bytes: &[u8]| {
+            let mut encoder = header.write(Vec::new(), flate2::Compression::fast());
+            encoder.write_all(bytes).unwrap();
+            encoder.finish().unwrap()
+        };
+        assert_invalid(&packed(Gzip, flagged), "header has flags");
+    }
+}
+
+#[test]
 fn snappy_is_read_raw_and_in_xerial_chunks() {
     assert_accepted(Snappy, raw_snappy);
     assert_accepted(Snappy, |bytes| xerial(1, bytes));
@@ -81,7 +120,7 @@ fn lz4_is_read_with_every_optional_field() {
 }
 
 #[test]
-fn an_lz4_block_may_inflate_far_beyond_the_first_guess() {
+fn an_lz4_block_may_inflate_to_megabytes() {
     let mut records = records(1, 0);
     records[0].value = Some(vec![0; 3 << 20].into());
     let frame = lz4_frame(lz4_options().block_size(BlockSize::Max4MB), &plain(&records));
@@ -107,6 +146,20 @@ fn lz4_that_some_client_cannot_read_is_refused() {
     assert_invalid(&packed(Lz4, two_frames), "bytes follow");
     assert_invalid(&packed(Lz4, empty_block), "block is empty");
     assert_invalid(&packed(Lz4, wrong_checksum), "checksum is wrong");
+}
+
+#[test]
+fn an_lz4_match_must_point_back_into_its_block() {
+    // One record, whose value is a literal `x`, a match of 8 bytes, and 12 more literals.
+    let with_match_offset = |offset: u8| {
+        let block = [&[0x74, 54, 0, 0, 0, 1, 42, b'x', offset, 0, 0xd0][..], &[b'y'; 12], &[0]].concat();
+        let descriptor = &lz4_frame(&lz4_options(), &[])[..7];
+        let frame = [descriptor, &(block.len() as u32).to_le_bytes(), &block, &[0; 4]].concat();
+        with_payload(&records(1, 0), Lz4, &frame)
+    };
+    assert_eq!(read(&with_match_offset(1)).unwrap()[0].value.as_deref(), Some(&b"xxxxxxxxxyyyyyyyyyyyy"[..]));
+    assert_invalid(&with_match_offset(0), "a match has offset 0");
+    assert_invalid(&with_match_offset(8), "does not decompress");
 }
 
 #[test]
@@ -162,8 +215,12 @@ fn a_batch_that_inflates_to_a_gigabyte_is_too_large() {
     let mebibyte = vec![0; 1 << 20];
     let lz4 = lz4_frame(&lz4_options(), &mebibyte);
     let (descriptor, blocks) = lz4[..lz4.len() - 4].split_at(7);
+    // After a flush, deflate's blocks end on a byte and so can be repeated.
+    let mut deflated = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    deflated.write_all(&mebibyte).and_then(|()| deflated.flush()).unwrap();
+    let (gzip_header, deflated) = deflated.get_ref().split_at(10);
     let bombs = [
-        (Gzip, gzip(&mebibyte).repeat(1024)),
+        (Gzip, [gzip_header, &deflated.repeat(1024)].concat()),
         (Snappy, vec![0x80, 0x80, 0x80, 0x80, 0x04, 0]),
         (Lz4, [descriptor, &blocks.repeat(1024), &[0; 4]].concat()),
         (Zstd, streamed_zstd(&mebibyte).repeat(1024)),

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use bailee_batch::{Compression, is_compressed, validate, write_for_delivery};
+use bailee_batch::{Compression, write_for_delivery};
 use bytes::{Buf, BytesMut};
 
 use crate::build::*;
@@ -27,7 +27,7 @@ fn a_small_grant_gets_only_its_records() {
         let batch = encode(&records, compression);
         for wanted in [&[0..1][..], &[499..500], &[3..5, 5..6, 400..410]] {
             let slice = deliver(&batch, wanted);
-            assert!(!is_compressed(&slice));
+            assert_eq!((&slice[at::ATTRIBUTES..]).get_i16(), Compression::None as i16);
             assert_eq!(decode(slice), as_delivered(&records, wanted));
         }
     }
@@ -65,19 +65,16 @@ fn a_batch_that_inflates_to_megabytes_is_left_to_the_consumer() {
 }
 
 #[test]
-fn gzip_that_some_client_cannot_read_is_sent_decompressed() {
-    let records = records(20, 100);
-    let bytes = plain(&records);
-    let two_members = [gzip(&bytes[..99]), gzip(&bytes[99..])].concat();
-    let mut named = gzip(&bytes);
-    named[3] = 0x08;
-    named.splice(10..10, [b'n'; 600].into_iter().chain([0]));
-    for payload in [two_members, named] {
-        let batch = with_payload(&records, Compression::Gzip, &payload);
-        assert!(validate(&batch, &LIMITS).is_ok());
-        let sent = deliver(&batch, &[0..20]);
-        assert!(!is_compressed(&sent));
-        assert_eq!(decode(sent), as_delivered(&records, &[0..20]));
+fn no_grant_makes_a_response_outgrow_the_stored_batch() {
+    let mut records = records(500, 100);
+    records[7].value = Some(vec![0; 1 << 20].into());
+    for compression in CODECS {
+        let batch = encode(&records, compression);
+        for wanted in [&[0..1][..], &[7..8], &[0..1, 7..8], &[0..31], &[0..500]] {
+            let mut out = BytesMut::with_capacity(batch.len());
+            write_for_delivery(&batch, BASE_OFFSET, LEADER_EPOCH, wanted, &mut out).unwrap();
+            assert_eq!(out.capacity(), batch.len(), "{wanted:?} under {compression:?}");
+        }
     }
 }
 

@@ -4,7 +4,9 @@
 #![allow(clippy::single_range_in_vec_init)]
 
 mod build;
+mod building;
 mod codecs;
 mod delivery;
 mod properties;
+mod reading;
 mod validation;

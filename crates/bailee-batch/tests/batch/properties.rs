@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use bailee_batch::{is_compressed, validate, write_for_delivery};
+use bailee_batch::{validate, write_for_delivery};
 use bytes::BytesMut;
 use rand::prelude::*;
 
@@ -54,7 +54,7 @@ fn a_consumer_gets_its_grant_or_the_whole_batch() {
 }
 
 #[test]
-fn a_mutated_batch_is_refused_or_deliverable() {
+fn a_mutated_batch_is_refused_or_deliverable_and_readable() {
     let rng = &mut StdRng::seed_from_u64(2);
     let (mut accepted, mut refused) = (0, 0);
     for original in CODECS.map(|compression| encode(&records(30, 10), compression)) {
@@ -68,6 +68,7 @@ fn a_mutated_batch_is_refused_or_deliverable() {
             if let Ok(summary) = validate(&batch, &LIMITS) {
                 let wanted = random_grant(rng, summary.records);
                 assert_eq!(write_for_delivery(&batch, 0, 0, &wanted, &mut out), Ok(()));
+                assert_eq!(read(&batch).map(|records| records.len()), Ok(summary.records as usize));
                 accepted += 1;
             } else {
                 let sent = write_for_delivery(&batch, 0, 0, &random_grant(rng, 30), &mut out);
@@ -87,7 +88,6 @@ fn random_bytes_are_refused() {
         let mut noise = vec![0; rng.random_range(0..200)];
         rng.fill(&mut noise[..]);
         assert!(validate(&noise, &LIMITS).is_err());
-        assert!(noise.len() >= at::RECORDS || !is_compressed(&noise));
         assert!(validate(&with_payload(&records, compression, &noise), &LIMITS).is_err());
     }
 }

@@ -1,4 +1,4 @@
-use bailee_batch::{Compression, Error, Limits, Summary, is_compressed, validate};
+use bailee_batch::{Compression, Error, Limits, Summary, validate};
 
 use crate::build::*;
 
@@ -21,7 +21,6 @@ fn a_good_batch_is_summarised_under_every_codec() {
             compression,
         };
         assert_eq!(validate(&batch, &LIMITS), Ok(summary));
-        assert_eq!(is_compressed(&batch), compression != Compression::None);
     }
 }
 
@@ -65,7 +64,6 @@ fn anything_but_one_whole_batch_is_invalid() {
     let batch = three_records();
     for len in 0..batch.len() {
         assert_invalid(&batch[..len], "bytes");
-        assert!(!is_compressed(&batch[..len]));
     }
     assert_invalid(&batch.repeat(2), "only one batch");
 }
