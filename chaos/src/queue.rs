@@ -1,17 +1,20 @@
 //! The fixture of most tests: a new topic with a new share group, reached through one node.
 
 use std::net::SocketAddr;
+use std::ops::Range;
 
 use anyhow::Result;
 use uuid::Uuid;
 
 use crate::record::{Delivery, Stored, records};
 use crate::wait::eventually;
-use crate::wire::{Connection, Member, Topic, batch};
+use crate::wire::groups::Progress;
+use crate::wire::{Connection, Member, Resource, Topic, batch};
 
 pub const OFFSET_RESET: &str = "share.auto.offset.reset";
 pub const LOCK_DURATION: &str = "share.record.lock.duration.ms";
 pub const DELIVERY_LIMIT: &str = "share.delivery.count.limit";
+pub const HEARTBEAT_INTERVAL: &str = "share.heartbeat.interval.ms";
 pub const LOCK_CAP: &str = "share.partition.max.record.locks";
 
 /// Outlasts [`PATIENCE`](crate::wait::PATIENCE), so that no test passes thanks to an expired lock.
@@ -64,11 +67,33 @@ impl Queue {
         self.connect()?.set_group(&self.group, &[(name, value)])
     }
 
+    /// Changes a setting of the topic.
+    pub fn set_topic(&self, name: &str, value: &str) -> Result<()> {
+        self.connect()?.set(Resource::Topic(&self.topic.name), &[(name, value)])
+    }
+
+    /// Where the group stands in a partition.
+    pub fn progress(&self, partition: i32) -> Result<Progress> {
+        self.connect()?.progress(&self.group, &self.topic, partition)
+    }
+
+    /// The offsets that a partition still has.
+    pub fn offsets(&self, partition: i32) -> Result<Range<i64>> {
+        self.connect()?.offsets(&self.topic, partition)
+    }
+
     /// Appends `values` as one batch.
     pub fn produce(&self, partition: i32, values: &[impl AsRef<str>]) -> Result<Vec<Stored>> {
         let first = self.connect()?.produce(&self.topic, partition, batch::plain(values))?;
         let values = values.iter().map(|value| value.as_ref().to_owned());
         Ok((first..).zip(values).map(|(offset, value)| Stored { partition, offset, value }).collect())
+    }
+
+    /// Appends `value` exactly once, however often the cluster fails to answer.
+    pub fn produce_insistently(&self, partition: i32, value: &str) -> Result<Stored> {
+        let batch = batch::sequenced(eventually(|| self.connect()?.init_producer())?, &[value]);
+        let offset = eventually(|| self.connect()?.produce(&self.topic, partition, batch.clone()))?;
+        Ok(Stored { partition, offset, value: value.to_owned() })
     }
 
     /// Appends one batch of `count` distinct values to every partition.

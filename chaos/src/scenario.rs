@@ -10,7 +10,7 @@ use bailee_rig::{Builder, Cluster, NodeId};
 use kafka_protocol::messages::FindCoordinatorRequest;
 
 use crate::queue::Queue;
-use crate::wait::eventually;
+use crate::wait::{eventually, until};
 use crate::wire::{Connection, check};
 
 /// Names a running one-node broker, such as Apache Kafka, that [`on_queue`] then uses instead.
@@ -26,6 +26,9 @@ pub fn on_stopped(builder: Builder, scenario: impl FnOnce(&mut Cluster) -> Resul
         if cluster.node(id).pid().is_some() {
             cluster.node_mut(id).check_alive().unwrap();
         }
+        // A debug build outlives a task's panic, which would stop a release build.
+        let log = cluster.node(id).log();
+        assert_eq!(log.lines().find(|line| line.contains("panicked at")), None, "node {id}");
     }
     outcome.unwrap();
 }
@@ -50,7 +53,7 @@ pub fn on_queue(partitions: i32, scenario: impl FnOnce(Queue) -> Result<()>) {
 }
 
 /// Kafka sets its coordinators up only when first asked for them.
-fn warmed_up(node: &str) -> Result<SocketAddr> {
+pub fn warmed_up(node: &str) -> Result<SocketAddr> {
     let node = node.parse()?;
     let mut connection = Connection::open(node)?;
     let request = FindCoordinatorRequest::default();
@@ -68,4 +71,15 @@ pub fn start_all(cluster: &mut Cluster) -> Result<()> {
 /// The node after `id`, round the cluster.
 pub fn next_node(cluster: &Cluster, id: NodeId) -> NodeId {
     id % cluster.nodes().count() as NodeId + 1
+}
+
+/// Waits until some node has logged a line with each of `words` as a whole word.
+pub fn await_log_line(cluster: &Cluster, words: &[&str]) -> Result<()> {
+    let has_all = |line: &str| {
+        let found: Vec<_> = line.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
+        words.iter().all(|word| found.contains(word))
+    };
+    until(&format!("a log line with {words:?}"), || {
+        Ok(cluster.nodes().any(|node| node.log().lines().any(has_all)).then_some(()))
+    })
 }

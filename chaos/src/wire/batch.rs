@@ -37,32 +37,53 @@ pub fn plain(values: &[impl AsRef<str>]) -> Bytes {
 
 /// [`plain`], with `timestamp` in milliseconds on every record.
 pub fn stamped(timestamp: i64, values: &[impl AsRef<str>]) -> Bytes {
-    encode(Sequence::NONE, timestamp, values)
+    of(values.iter().map(|value| Record { timestamp, ..record(value.as_ref()) }))
 }
 
 /// An uncompressed batch from an idempotent producer.
 pub fn sequenced(sequence: Sequence, values: &[impl AsRef<str>]) -> Bytes {
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-    encode(sequence, now.as_millis() as i64, values)
+    encode(sequence, values.iter().map(|value| record(value.as_ref())))
 }
 
-fn encode(sequence: Sequence, timestamp: i64, values: &[impl AsRef<str>]) -> Bytes {
-    let record = |(delta, value): (i32, &str)| Record {
+/// Like [`plain`], for records with keys, headers or timestamps of their own.
+pub fn of(records: impl IntoIterator<Item = Record>) -> Bytes {
+    encode(Sequence::NONE, records)
+}
+
+/// A record with only a value, stamped now.
+pub fn record(value: &str) -> Record {
+    Record {
         transactional: false,
         control: false,
         delete_horizon: false,
         partition_leader_epoch: NO_PARTITION_LEADER_EPOCH,
-        producer_id: sequence.producer,
-        producer_epoch: sequence.epoch,
+        producer_id: Sequence::NONE.producer,
+        producer_epoch: Sequence::NONE.epoch,
         timestamp_type: TimestampType::Creation,
-        offset: delta.into(),
-        sequence: sequence.first + delta,
-        timestamp,
+        offset: 0,
+        sequence: Sequence::NONE.first,
+        timestamp: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64,
         key: None,
         value: Some(Bytes::copy_from_slice(value.as_bytes())),
         headers: Default::default(),
+    }
+}
+
+/// A record stamped `age_ms` ago.
+pub fn aged(value: &str, age_ms: i64) -> Record {
+    let record = record(value);
+    Record { timestamp: record.timestamp - age_ms, ..record }
+}
+
+fn encode(sequence: Sequence, records: impl IntoIterator<Item = Record>) -> Bytes {
+    let numbered = |(delta, record): (i32, Record)| Record {
+        producer_id: sequence.producer,
+        producer_epoch: sequence.epoch,
+        offset: delta.into(),
+        sequence: sequence.first + delta,
+        ..record
     };
-    let records: Vec<_> = (0..).zip(values.iter().map(AsRef::as_ref)).map(record).collect();
+    let records: Vec<_> = (0..).zip(records).map(numbered).collect();
     let options = RecordEncodeOptions { version: 2, compression: Compression::None };
     let mut batch = bytes::BytesMut::new();
     RecordBatchEncoder::encode(&mut batch, &records, &options).expect("these records are valid");

@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -51,15 +51,36 @@ impl Connection {
             .with_context(|| format!("{} v{version}", type_name::<R>()))
     }
 
+    /// Like [`Self::call`], with the time from the request's first byte to the response's last.
+    pub fn timed_call<R: Request>(&mut self, version: i16, request: &R) -> Result<(R::Response, Duration)> {
+        let request = frame(&self.encode(version, request)?);
+        let start = Instant::now();
+        self.write(&request)?;
+        let response = self.read_frame()?;
+        let took = start.elapsed();
+        Ok((self.decode(version, response)?, took))
+    }
+
     pub fn send<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
+        let payload = self.encode(version, request)?;
+        Ok(self.write(&frame(&payload))?)
+    }
+
+    /// The next request with its header, not yet framed.
+    pub fn encode<R: Request>(&mut self, version: i16, request: &R) -> Result<Vec<u8>> {
         let mut payload = self.header(R::KEY, version, R::header_version(version))?;
         request.encode(&mut payload, version)?;
-        Ok(self.write(&frame(&payload))?)
+        Ok(payload)
     }
 
     /// Decodes the response to the latest request.
     pub fn receive<R: Decodable + HeaderVersion>(&mut self, version: i16) -> Result<R> {
-        let mut payload = self.read_frame()?.context("the node closed the connection")?;
+        let response = self.read_frame()?;
+        self.decode(version, response)
+    }
+
+    fn decode<R: Decodable + HeaderVersion>(&self, version: i16, frame: Option<Bytes>) -> Result<R> {
+        let mut payload = frame.context("the node closed the connection")?;
         let header = ResponseHeader::decode(&mut payload, R::header_version(version))?;
         ensure!(header.correlation_id == self.correlation_id, "the response is to another request");
         let response = R::decode(&mut payload, version)?;

@@ -6,7 +6,7 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest};
 
 use super::batch::Sequence;
-use super::{Connection, Topic, check, text};
+use super::{Connection, TIMEOUT_MS, Topic, check, check_explained, text};
 
 /// A request with `acks=all` that is valid in every version: it both names and identifies its topic.
 pub fn produce_request(topic: &Topic, partition: i32, batch: Bytes) -> ProduceRequest {
@@ -15,7 +15,7 @@ pub fn produce_request(topic: &Topic, partition: i32, batch: Bytes) -> ProduceRe
         .with_name(text(&topic.name))
         .with_topic_id(topic.id)
         .with_partition_data(vec![data]);
-    ProduceRequest::default().with_acks(-1).with_timeout_ms(30_000).with_topic_data(vec![topic])
+    ProduceRequest::default().with_acks(-1).with_timeout_ms(TIMEOUT_MS).with_topic_data(vec![topic])
 }
 
 impl Connection {
@@ -23,7 +23,7 @@ impl Connection {
     pub fn produce(&mut self, topic: &Topic, partition: i32, batch: Bytes) -> Result<i64> {
         let response = self.call(12, &produce_request(topic, partition, batch))?;
         let stored = &response.responses[0].partition_responses[0];
-        check(stored.error_code)?;
+        check_explained(stored.error_code, &stored.error_message)?;
         Ok(stored.base_offset)
     }
 

@@ -7,7 +7,7 @@ use kafka_protocol::messages::ShareFetchResponse;
 use kafka_protocol::messages::{share_acknowledge_request as acknowledge, share_fetch_request as fetch};
 use kafka_protocol::records::RecordBatchDecoder;
 
-use super::{Topic, check};
+use super::{Topic, check_explained};
 use crate::record::{Delivery, Stored};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +73,11 @@ pub(super) fn acknowledge_topics(
     deliveries: &[Delivery],
     ack: Ack,
 ) -> Vec<acknowledge::AcknowledgeTopic> {
+    acknowledged_topics(fetch_topics(topic, false, deliveries, ack))
+}
+
+/// A ShareFetch's acknowledgements, in the shape of a ShareAcknowledge.
+pub fn acknowledged_topics(topics: Vec<fetch::FetchTopic>) -> Vec<acknowledge::AcknowledgeTopic> {
     let batch = |batch: fetch::AcknowledgementBatch| {
         acknowledge::AcknowledgementBatch::default()
             .with_first_offset(batch.first_offset)
@@ -85,7 +90,7 @@ pub(super) fn acknowledge_topics(
             .with_partition_index(partition.partition_index)
             .with_acknowledgement_batches(batches.collect())
     };
-    let topics = fetch_topics(topic, false, deliveries, ack).into_iter().map(|topic| {
+    let topics = topics.into_iter().map(|topic| {
         acknowledge::AcknowledgeTopic::default()
             .with_topic_id(topic.topic_id)
             .with_partitions(topic.partitions.into_iter().map(partition).collect())
@@ -97,8 +102,8 @@ pub(super) fn acknowledge_topics(
 pub(super) fn deliveries(response: ShareFetchResponse) -> Result<Vec<Delivery>> {
     let mut deliveries = Vec::new();
     for data in response.responses.into_iter().flat_map(|topic| topic.partitions) {
-        check(data.error_code)?;
-        check(data.acknowledge_error_code)?;
+        check_explained(data.error_code, &data.error_message)?;
+        check_explained(data.acknowledge_error_code, &data.acknowledge_error_message)?;
         let batches = RecordBatchDecoder::decode_all(&mut data.records.unwrap_or_default())?;
         let records = batches.into_iter().flat_map(|batch| batch.records);
         let mut values: BTreeMap<_, _> = records.map(|record| (record.offset, record.value)).collect();
