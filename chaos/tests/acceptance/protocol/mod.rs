@@ -1,6 +1,7 @@
 //! The wire protocol, one request at a time.
 
 mod any_node;
+mod fetch;
 mod idempotence;
 mod locks;
 mod membership;

@@ -115,3 +115,39 @@ fn an_idle_long_poll_returns_empty_after_its_wait() {
         Ok(())
     });
 }
+
+#[test]
+fn a_fetch_short_of_its_min_bytes_waits_and_then_delivers_what_there_is() {
+    on_queue(1, |queue| {
+        let mut member = queue.join()?;
+        member.poll()?;
+        let stored = queue.fill(1)?;
+        let request = member.fetch_request(&[], Ack::Accept, Duration::from_secs(1)).with_min_bytes(10_000);
+        let start = Instant::now();
+        assert_eq!(member.fetch_with(&request)?, delivered(&stored, 1));
+        assert!(start.elapsed() >= Duration::from_millis(950), "it took {:?}", start.elapsed());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_fetch_ends_its_wait_once_it_has_its_min_bytes() {
+    const WAIT: Duration = Duration::from_secs(30);
+    on_queue(1, |queue| {
+        let mut member = queue.join()?;
+        member.poll()?;
+        let mut stored = queue.fill(1)?;
+        let request = member.fetch_request(&[], Ack::Accept, WAIT).with_min_bytes(10_000);
+        let start = Instant::now();
+        let (fetched, large) = thread::scope(|scope| {
+            let fetch = scope.spawn(|| member.fetch_with(&request));
+            thread::sleep(Duration::from_millis(500));
+            let large = queue.produce(0, &["x".repeat(10_000)]);
+            (fetch.join().unwrap(), large)
+        });
+        stored.extend(large?);
+        assert_eq!(fetched?, delivered(&stored, 1));
+        assert!(start.elapsed() < WAIT / 2, "the fetch slept on");
+        Ok(())
+    });
+}

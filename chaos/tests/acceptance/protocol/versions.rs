@@ -7,24 +7,27 @@ use bailee_chaos::queue::{DELIVERY_LIMIT, Queue, unique};
 use bailee_chaos::record::delivered;
 use bailee_chaos::scenario::on_queue;
 use bailee_chaos::wait::eventually;
+use bailee_chaos::wire::log::{fetch_request, fetched_records};
+use bailee_chaos::wire::settings::set_request;
+use bailee_chaos::wire::topics::delete_topic_request;
 use bailee_chaos::wire::{
-    Ack, assert_refused, batch, check, create_topic_request, produce_request, set_group_request, text,
+    Ack, Resource, assert_refused, batch, check, create_topic_request, produce_request, text,
 };
 use kafka_protocol::ResponseError::UnknownTopicOrPartition;
-use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{
-    ApiKey, ApiVersionsRequest, DeleteTopicsRequest, DescribeClusterRequest, FindCoordinatorRequest,
-    InitProducerIdRequest, MetadataRequest,
+    ApiKey, ApiVersionsRequest, DescribeClusterRequest, FindCoordinatorRequest, InitProducerIdRequest,
+    MetadataRequest,
 };
 
 type Exercise = fn(&Queue, i16) -> Result<()>;
 
 /// Each API, versions that stock clients need of it, and how to try one.
-const APIS: [(ApiKey, RangeInclusive<i16>, Exercise); 13] = [
+const APIS: [(ApiKey, RangeInclusive<i16>, Exercise); 14] = [
     (ApiKey::ApiVersions, 0..=4, api_versions),
     (ApiKey::Metadata, 4..=13, metadata),
     (ApiKey::Produce, 0..=10, produce),
+    (ApiKey::Fetch, 4..=11, fetch),
     (ApiKey::InitProducerId, 0..=4, init_producer_id),
     (ApiKey::FindCoordinator, 0..=4, find_coordinator),
     (ApiKey::CreateTopics, 4..=7, create_topics),
@@ -52,8 +55,6 @@ fn every_advertised_version_round_trips() {
                 exercise(&queue, version).with_context(|| format!("{key:?} v{version}"))?;
             }
         }
-        // librdkafka sends current batches only to a broker that lists Fetch, served or not.
-        advertised.retain(|api| api.api_key != ApiKey::Fetch as i16);
         assert_eq!(advertised, [], "these are advertised and not tried here");
         Ok(())
     });
@@ -91,6 +92,17 @@ fn produce(queue: &Queue, version: i16) -> Result<()> {
     let stored = &response.responses[0].partition_responses[0];
     check(stored.error_code)?;
     assert_eq!(stored.base_offset, previous + 1);
+    Ok(())
+}
+
+fn fetch(queue: &Queue, version: i16) -> Result<()> {
+    let offset = queue.produce(0, &["fetched"])?[0].offset;
+    let response = queue.connect()?.call(version, &fetch_request(&queue.topic, 0, offset))?;
+    let data = &response.responses[0].partitions[0];
+    let read: Vec<_> =
+        fetched_records(data)?.into_iter().map(|record| (record.offset, record.value)).collect();
+    assert_eq!(read, [(offset, Some("fetched".into()))]);
+    assert_eq!(data.high_watermark, offset + 1);
     Ok(())
 }
 
@@ -132,11 +144,7 @@ fn create_topics(queue: &Queue, version: i16) -> Result<()> {
 
 fn delete_topics(queue: &Queue, version: i16) -> Result<()> {
     let (mut connection, doomed) = (queue.connect()?, Queue::create(queue.node, 1)?.topic);
-    let request = DeleteTopicsRequest::default().with_timeout_ms(30_000);
-    let request = match version {
-        ..6 => request.with_topic_names(vec![text(&doomed.name)]),
-        _ => request.with_topics(vec![DeleteTopicState::default().with_name(Some(text(&doomed.name)))]),
-    };
+    let request = delete_topic_request(version, &doomed.name);
     check(connection.call(version, &request)?.responses[0].error_code)?;
     assert_refused(
         check(connection.call(version, &request)?.responses[0].error_code),
@@ -146,7 +154,7 @@ fn delete_topics(queue: &Queue, version: i16) -> Result<()> {
 }
 
 fn alter_configs(queue: &Queue, version: i16) -> Result<()> {
-    let request = set_group_request(&queue.group, &[(DELIVERY_LIMIT, "4")]);
+    let request = set_request(Resource::Group(&queue.group), &[(DELIVERY_LIMIT, "4")]);
     check(queue.connect()?.call(version, &request)?.responses[0].error_code)
 }
 
