@@ -94,11 +94,17 @@ final class Round {
   private void produce() {
     var bytes = new ByteArraySerializer();
     try (var client = new KafkaProducer<>(settings.producer(), bytes, bytes)) {
+      // While a new partition's leader is starting, Kafka may refuse a producer's first batch and
+      // take its second, which reorders them.
+      for (int partition = 0; partition < ledgers.size(); partition++) {
+        send(client, partition, 1);
+      }
+      client.flush();
       while (producing) {
         boolean allFull = true;
         for (int partition = 0; partition < ledgers.size(); partition++) {
           if (ledgers.get(partition).outstanding() + settings.burst() <= settings.backlog()) {
-            sendBurst(client, partition);
+            send(client, partition, settings.burst());
             allFull = false;
           }
         }
@@ -109,9 +115,9 @@ final class Round {
     }
   }
 
-  private void sendBurst(KafkaProducer<byte[], byte[]> client, int partition) {
-    long first = ledgers.get(partition).send(settings.burst());
-    for (long position = first; position < first + settings.burst(); position++) {
+  private void send(KafkaProducer<byte[], byte[]> client, int partition, int records) {
+    long first = ledgers.get(partition).send(records);
+    for (long position = first; position < first + records; position++) {
       byte[] value = payload.at(partition, position);
       client.send(new ProducerRecord<>(name, partition, null, value), Round::onSent);
     }
