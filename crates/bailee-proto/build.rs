@@ -2,7 +2,7 @@
 
 const ROOT: &str = "../../proto";
 const FILES: [&str; 2] = ["bailee/cluster/peer.proto", "bailee/cluster/rows.proto"];
-const ORDERED: [&str; 12] = [
+const ORDERED: [&str; 13] = [
     "NodeId",
     "ReplicaId",
     "CoordinatorId",
@@ -15,6 +15,7 @@ const ORDERED: [&str; 12] = [
     "MemberKey",
     "WindowKey",
     "OutboxKey",
+    "CopyPlace",
 ];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

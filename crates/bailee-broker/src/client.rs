@@ -131,7 +131,10 @@ impl Drop for Member {
         if known.get(&self.name).is_some_and(|member| member.strong_count() == 0) {
             known.remove(&self.name);
         }
-        let Some(live) = self.session.get_mut().take() else { return };
+        // A client gives up on a frozen node, and may not have found another yet.
+        let Some(live) = self.session.get_mut().take().filter(|_| !self.broker.node.was_stalled()) else {
+            return;
+        };
         let (node, vanished) =
             (self.broker.node.clone(), Vanished { member: live.key.clone(), token: live.session.token });
         tokio::spawn(async move {

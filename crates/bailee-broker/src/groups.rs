@@ -1,26 +1,37 @@
-//! Joining share groups, describing them and changing their settings.
+//! Joining share groups, and listing, describing and deleting them.
 
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
-use bailee_proto::{AlterGroup, CoordinatorId, GroupRow, Heartbeat, MemberKey, MemberRow, Refusal, Standing};
+use bailee_core::group::check_heartbeat;
+use bailee_proto::{
+    Assignor, CoordinatorId, DeleteGroup, GroupRow, Heartbeat, MemberKey, MemberRow, Refusal, Standing,
+    TopicId,
+};
 
-use crate::{Broker, Client, TopicDescription};
+use crate::{Broker, Client};
+
+pub struct GroupListing {
+    pub name: String,
+    pub has_members: bool,
+}
 
 pub struct GroupDescription {
     pub group: GroupRow,
+    pub assignor: Assignor,
     pub members: Vec<MemberDescription>,
 }
 
 pub struct MemberDescription {
     pub id: String,
     pub member: MemberRow,
-    /// The member has all the partitions of each.
-    pub assigned: Vec<TopicDescription>,
+    /// Each topic's id and name, and the member's partitions of it.
+    pub assigned: Vec<(TopicId, String, Vec<u32>)>,
 }
 
 impl Client {
     /// An assignment in the answer can be fetched from at once, and its start offsets are durable.
     pub async fn heartbeat(&self, heartbeat: Heartbeat) -> Result<Standing, Refusal> {
+        check_heartbeat(&heartbeat)?;
         let node = &self.broker.node;
         let standing = within(HOLD, async {
             let standing: Standing = node.ask(CoordinatorId::GROUP, || heartbeat.clone()).await?;
@@ -47,26 +58,34 @@ impl Broker {
         names.iter().map(describe).collect()
     }
 
-    pub async fn alter_group(&self, alter: AlterGroup, validate_only: bool) -> Result<(), Refusal> {
-        if !validate_only {
-            return self.change_catalogue(alter).await;
-        }
+    pub async fn list_groups(&self) -> Result<Vec<GroupListing>, Refusal> {
         self.catch_up().await?;
-        self.node.catalogue(|catalogue| catalogue.altered_settings(&alter)).map(drop)
+        Ok(self.node.catalogue(|catalogue| {
+            let list = |(&id, group): (_, &GroupRow)| GroupListing {
+                name: group.name.clone(),
+                has_members: catalogue.members(id).next().is_some(),
+            };
+            catalogue.groups().map(list).collect()
+        }))
+    }
+
+    /// Its offsets and dead letters go with it.
+    pub async fn delete_group(&self, name: &str) -> Result<(), Refusal> {
+        self.change_catalogue(DeleteGroup { group: name.to_owned() }).await
     }
 }
 
 fn describe(catalogue: &GroupMachine, name: &str) -> Result<GroupDescription, Refusal> {
     let (id, group) = catalogue.group(name)?;
     let describe_member = |(key, member): (&MemberKey, &MemberRow)| {
-        let assigned = member.assignment.topics.iter().filter_map(|assigned| {
-            let name = catalogue.topic(assigned.topic).ok()?.name.clone();
-            Some(TopicDescription { name, id: assigned.topic, partitions: assigned.partitions })
+        let assigned = member.assignment.by_topic().filter_map(|(topic, partitions)| {
+            Some((topic, catalogue.topic(topic).ok()?.name.clone(), partitions.collect()))
         });
         MemberDescription { id: key.member.clone(), member: member.clone(), assigned: assigned.collect() }
     };
     Ok(GroupDescription {
         group: group.clone(),
+        assignor: catalogue.assignor(),
         members: catalogue.members(id).map(describe_member).collect(),
     })
 }

@@ -4,9 +4,12 @@
 //! commands to its [`Node`], and holds each request through an election rather than fail it. Front
 //! ends only translate.
 
+mod chores;
 mod client;
+mod group_offsets;
 mod groups;
 mod metadata;
+mod offsets;
 mod produce;
 mod read;
 mod routing;
@@ -17,17 +20,19 @@ mod topics;
 use std::sync::Arc;
 
 use bailee_cluster::{Node, within};
-use bailee_proto::{Call, CoordinatorId, Posted, Refusal};
+use bailee_proto::{Call, CoordinatorId, Posted, Reason, Refusal};
 use tokio::sync::Semaphore;
 
 pub use bailee_cluster::HOLD;
 pub use client::Client;
-pub use groups::{GroupDescription, MemberDescription};
+pub use group_offsets::TopicProgress;
+pub use groups::{GroupDescription, GroupListing, MemberDescription};
 pub use metadata::{Roster, TopicDescription};
+pub use offsets::{Found, Landmark};
 pub use produce::NewBatch;
-pub use read::{LogRecords, ReadRequest};
+pub use read::{LEADER_EPOCH, LogRecords, ReadRequest};
 pub use routing::{PartitionRef, TopicRef};
-pub use settings::Settings;
+pub use settings::{Described, Resource, Settings, Source, Value};
 pub use share::{Delivery, Fetch, ShareRequest, ShareResponse};
 pub use topics::NewTopic;
 
@@ -38,13 +43,16 @@ pub struct Broker {
     node: Arc<Node>,
     settings: Settings,
     members: client::Members,
+    sessions: Arc<Semaphore>,
     decompressions: Arc<Semaphore>,
 }
 
 impl Broker {
     pub fn new(node: Arc<Node>, settings: Settings) -> Arc<Self> {
         let decompressions = Arc::new(Semaphore::new(CONCURRENT_DECOMPRESSIONS));
-        Arc::new(Self { node, settings, members: client::Members::default(), decompressions })
+        let sessions =
+            Arc::new(Semaphore::new(settings.layers().amount(&settings::table::MAX_SESSIONS) as usize));
+        Arc::new(Self { node, settings, members: client::Members::default(), sessions, decompressions })
     }
 
     pub fn node(&self) -> &Node {
@@ -65,8 +73,29 @@ impl Broker {
         .await
     }
 
+    async fn change_unless(
+        &self,
+        validate_only: bool,
+        command: impl Call<Answer = Posted>,
+    ) -> Result<(), Refusal> {
+        if validate_only { Ok(()) } else { self.change_catalogue(command).await }
+    }
+
     /// Makes it safe to report that something is not in the catalogue.
-    async fn catch_up(&self) -> Result<(), Refusal> {
+    pub async fn catch_up(&self) -> Result<(), Refusal> {
         within(HOLD, self.node.catch_up()).await
+    }
+
+    /// Runs work that may decompress a large batch off the runtime's threads, and in its turn.
+    async fn decompressing<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T, bailee_batch::Error> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let turn = self.decompressions.clone().acquire_owned().await;
+        let done = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work()
+        });
+        done.await.map_err(|error| Reason::Internal.because(error.to_string()))?.map_err(produce::refusal)
     }
 }

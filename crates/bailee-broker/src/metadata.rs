@@ -3,10 +3,13 @@
 use std::hash::Hasher;
 use std::time::Duration;
 
+use bailee_cluster::Placement;
 use bailee_core::GroupMachine;
-use bailee_proto::{Address, NodeId, Reason, Refusal, TopicId, TopicRow};
+use bailee_core::group::coordinator_of;
+use bailee_proto::{Address, NodeId, PartitionId, Reason, Refusal, TopicId, TopicRow};
 use futures::StreamExt;
 
+use crate::settings::table;
 use crate::{Broker, Client, NewTopic, TopicRef};
 
 /// One stale answer costs franz-go seven seconds, so an answer waits for a dead home to be replaced.
@@ -71,6 +74,14 @@ impl Broker {
         self.node.catalogue(|catalogue| catalogue.topics().map(TopicDescription::from).collect())
     }
 
+    /// Which real nodes have the partition.
+    pub fn placement(&self, partition: PartitionId) -> Option<Placement> {
+        let find = |catalogue: &GroupMachine| {
+            coordinator_of(catalogue.topic(partition.topic).ok()?, partition.index)
+        };
+        Some(self.node.placement(self.node.catalogue(find)?))
+    }
+
     /// With `create`, a missing topic is created if the broker allows that.
     pub async fn describe_topics(
         &self,
@@ -87,7 +98,7 @@ impl Broker {
             (Err(refusal), TopicRef::Name(name))
                 if refusal.reason() == Reason::UnknownTopicOrPartition
                     && create
-                    && self.settings.auto_create_topics =>
+                    && self.settings.layers().flag(&table::AUTO_CREATE_TOPICS) =>
             {
                 name
             }
@@ -98,7 +109,7 @@ impl Broker {
                 Err(refusal) if refusal.reason() == Reason::TopicExists => {
                     self.catch_up().await.and_then(|()| describe())
                 }
-                created => created,
+                created => created.map(|(topic, _)| topic),
             }
         })
         .await

@@ -3,18 +3,21 @@
 use std::time::Duration;
 
 use bailee_batch::{Limits, Summary};
-use bailee_cluster::{HOLD, Submitted, within};
-use bailee_proto::{Append, Appended, CoordinatorId, NewProducer, Reason, Refusal, Sequence};
+use bailee_cluster::{HOLD, within};
+use bailee_proto::{Append, CoordinatorId, NewProducer, Reason, Refusal, Sequence};
 use bytes::Bytes;
 use tokio::time::Instant;
 
 use crate::routing::Route;
+use crate::settings::table;
 use crate::{Broker, PartitionRef};
 
 /// librdkafka cannot read a zstd batch that inflates to much more than this.
 const MAX_DECOMPRESSED_BYTES: usize = 32_000_000;
 /// A batch that inflates to more than this is checked off the runtime's threads.
 const INLINE_DECOMPRESSED_BYTES: usize = 256 << 10;
+/// After so many large batches of one request have failed their check, its others are not inflated.
+const MAX_COSTLY_REFUSALS: u32 = 2;
 
 pub struct NewBatch<'a> {
     pub partition: PartitionRef<'a>,
@@ -32,10 +35,22 @@ impl Broker {
         let deadline = Instant::now() + timeout.max(HOLD);
         let remaining = move || deadline.saturating_duration_since(Instant::now());
         let routes = self.route(&batches.iter().map(|batch| batch.partition).collect::<Vec<_>>()).await;
-        let mut submitted = Vec::with_capacity(batches.len());
-        for (batch, route) in batches.into_iter().zip(routes) {
-            submitted.push(within(remaining(), async { self.append(route?, batch.data).await }).await);
+        let (mut checked, mut costly_refusals) = (Vec::with_capacity(batches.len()), 0);
+        for (batch, route) in batches.iter().zip(routes) {
+            let check = async { self.check(route?, &batch.data, &mut costly_refusals).await };
+            checked.push(within(remaining(), check).await);
             tokio::task::consume_budget().await;
+        }
+        // The batches share their request's memory, which those that are kept would hold on to.
+        let copy = checked.iter().any(Result::is_err);
+        let mut submitted = Vec::with_capacity(batches.len());
+        for (NewBatch { data, .. }, checked) in batches.into_iter().zip(checked) {
+            let submit = async {
+                let (coordinator, append) = checked?;
+                let data = if copy { Bytes::copy_from_slice(&data) } else { data };
+                Ok(self.node.submit(coordinator, append, data).await)
+            };
+            submitted.push(within(remaining(), submit).await);
         }
         async move {
             let mut offsets = Vec::with_capacity(submitted.len());
@@ -51,35 +66,62 @@ impl Broker {
         Ok(within(HOLD, self.node.call(CoordinatorId::GROUP, NewProducer {})).await?.id)
     }
 
-    async fn append(&self, route: Route, data: Bytes) -> Result<Submitted<Appended>, Refusal> {
-        let summary =
-            self.validate(&data, route.max_batch_bytes.unwrap_or(self.settings.max_batch_bytes)).await?;
+    /// Refuses while a node that would store the records is short of disk space.
+    pub(crate) fn check_room(&self, route: Route) -> Result<(), Refusal> {
+        self.node.disk_alarm(route.coordinator).map_or(Ok(()), |alarm| Err(Reason::DiskFull.because(alarm)))
+    }
+
+    async fn check(
+        &self,
+        route: Route,
+        data: &Bytes,
+        costly_refusals: &mut u32,
+    ) -> Result<(CoordinatorId, Append), Refusal> {
+        self.check_room(route)?;
+        let (max_batch_bytes, max_ahead_ms) = self.node.catalogue(|catalogue| {
+            let layers = self.layers(catalogue, catalogue.topic(route.partition.topic).ok());
+            (layers.amount(&table::MAX_BATCH_BYTES) as usize, layers.amount(&table::MAX_TIME_AHEAD_MS))
+        });
+        let summary = self.validate(data, max_batch_bytes, costly_refusals).await?;
+        let Summary { records, max_timestamp, .. } = summary;
         if summary.transactional {
             return Err(Reason::InvalidBatch.because("transactions are not supported"));
+        }
+        // Retention by time would stop at such a record.
+        if i128::from(max_timestamp) > i128::from(self.node.wall_ms()) + i128::from(max_ahead_ms) {
+            return Err(Reason::InvalidTimestamp.because(format!(
+                "timestamp {max_timestamp} is more than message.timestamp.after.max.ms ({max_ahead_ms}) ahead"
+            )));
         }
         let sequence = u64::try_from(summary.producer_id).ok().map(|producer| Sequence {
             producer,
             epoch: summary.producer_epoch as u32,
             first: summary.base_sequence as u32,
         });
-        let Summary { records, max_timestamp, .. } = summary;
-        let append =
-            Append { partition: route.partition, records, bytes: data.len() as u32, max_timestamp, sequence };
-        Ok(self.node.submit(route.coordinator, append, data).await)
+        let (partition, bytes) = (route.partition, data.len() as u32);
+        Ok((route.coordinator, Append { partition, records, bytes, max_timestamp, sequence, copy: None }))
     }
 
-    async fn validate(&self, data: &Bytes, max_batch_bytes: usize) -> Result<Summary, Refusal> {
+    async fn validate(
+        &self,
+        data: &Bytes,
+        max_batch_bytes: usize,
+        costly_refusals: &mut u32,
+    ) -> Result<Summary, Refusal> {
         let limits = move |max_decompressed_bytes| Limits { max_batch_bytes, max_decompressed_bytes };
         match bailee_batch::validate(data, &limits(INLINE_DECOMPRESSED_BYTES)) {
             Err(bailee_batch::Error::TooLarge { decompressed: true, .. }) => {}
             checked => return checked.map_err(refusal),
         }
-        let (turn, data) = (self.decompressions.clone().acquire_owned().await, data.clone());
-        let checked = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            bailee_batch::validate(&data, &limits(MAX_DECOMPRESSED_BYTES))
-        });
-        checked.await.map_err(|error| Reason::Internal.because(error.to_string()))?.map_err(refusal)
+        if *costly_refusals >= MAX_COSTLY_REFUSALS {
+            return Err(
+                Reason::TimedOut.because("other batches of the request were refused; send this one again")
+            );
+        }
+        let data = data.clone();
+        let checked =
+            self.decompressing(move || bailee_batch::validate(&data, &limits(MAX_DECOMPRESSED_BYTES)));
+        checked.await.inspect_err(|_| *costly_refusals += 1)
     }
 }
 

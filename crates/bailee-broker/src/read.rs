@@ -1,24 +1,27 @@
 //! Turning batch references into what a client reads, and reading partitions by offset.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
+use bailee_batch::Record;
 use bailee_cluster::{HOLD, within};
 use bailee_proto::{
-    BatchId, CoordinatorId, IndexedBatch, LogCursor, LogSlice, LogSlices, PartitionId, ReadLogs, Refusal,
+    BatchId, CoordinatorId, IndexedBatch, LogCursor, LogSlice, LogSlices, PartitionId, ReadLogs, Reason,
+    Refusal,
 };
 use bytes::{Bytes, BytesMut};
 use futures::future::select_all;
 
+use crate::routing::Route;
 use crate::{Broker, PartitionRef, produce};
 
 /// The most that one response is filled to, whatever a client allows. Its first batch may exceed it.
 pub(crate) const MAX_RESPONSE_BYTES: u32 = 16 << 20;
-/// A longer wait is cut to this, and the client asks again.
-pub(crate) const MAX_WAIT: Duration = Duration::from_secs(300);
+/// A leader cannot tell that a reader has left, so a longer wait is cut to this.
+const MAX_WAIT: Duration = Duration::from_secs(1);
 /// A partition's coordinator never changes and its offsets never go back, so it has one epoch.
-const LEADER_EPOCH: i32 = 0;
+pub const LEADER_EPOCH: i32 = 0;
 
 pub struct ReadRequest<'a> {
     pub partition: PartitionRef<'a>,
@@ -28,6 +31,7 @@ pub struct ReadRequest<'a> {
 
 #[derive(Clone, Default)]
 pub struct LogRecords {
+    pub start_offset: u64,
     pub end_offset: u64,
     pub batches: Bytes,
 }
@@ -50,8 +54,12 @@ impl Broker {
         let routes = self.route(&reads.iter().map(|read| read.partition).collect::<Vec<_>>()).await;
         let mut results = vec![Ok(LogRecords::default()); reads.len()];
         let mut cursors: BTreeMap<CoordinatorId, (Vec<usize>, Vec<LogCursor>)> = BTreeMap::new();
+        let mut seen = BTreeSet::new();
         for (place, (read, route)) in reads.iter().zip(routes).enumerate() {
             match route {
+                Ok(route) if !seen.insert(route.partition) => {
+                    results[place] = Err(Reason::InvalidRequest.because("the partition is named twice"));
+                }
                 Err(refusal) => results[place] = Err(refusal),
                 Ok(route) => {
                     let (places, cursors) = cursors.entry(route.coordinator).or_default();
@@ -113,9 +121,28 @@ impl Broker {
         });
         let records = self.load(coordinator, &selections.collect::<Vec<_>>()).await?;
         let result = |(slice, batches): (LogSlice, _)| {
-            slice.refusal.map_or(Ok(LogRecords { end_offset: slice.end_offset, batches }), Err)
+            let LogSlice { refusal, start_offset, end_offset, .. } = slice;
+            refusal.map_or(Ok(LogRecords { start_offset, end_offset, batches }), Err)
         };
         Ok(slices.into_iter().zip(records).map(result).collect())
+    }
+
+    /// Gives `visit` each record of a stored batch, with its offset, until it breaks.
+    pub(crate) async fn fold_records<T: Send + 'static>(
+        &self,
+        route: Route,
+        batch: IndexedBatch,
+        mut state: T,
+        visit: impl Fn(&mut T, u64, Record) -> ControlFlow<()> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let id = BatchId { partition: route.partition, position: batch.position };
+        let data = within(HOLD, self.node.read_batches(route.coordinator, &[id])).await?.remove(0);
+        self.decompressing(move || {
+            let offset = |record: &Record| batch.first_offset + u64::from(record.offset_delta);
+            bailee_batch::read_records(&data, |record| visit(&mut state, offset(&record), record))
+                .map(|()| state)
+        })
+        .await
     }
 
     /// The record batches to send for each selection.

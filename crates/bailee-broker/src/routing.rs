@@ -5,7 +5,7 @@ use bailee_core::GroupMachine;
 use bailee_core::group::coordinator_of;
 use bailee_proto::{CoordinatorId, PartitionId, Posted, Reason, Refusal, TopicId, TopicRow};
 
-use crate::{Broker, topics};
+use crate::Broker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TopicRef<'a> {
@@ -29,8 +29,6 @@ impl From<PartitionId> for PartitionRef<'_> {
 pub(crate) struct Route {
     pub partition: PartitionId,
     pub coordinator: CoordinatorId,
-    /// The topic's own limit, if it has one.
-    pub max_batch_bytes: Option<usize>,
 }
 
 impl TopicRef<'_> {
@@ -44,6 +42,10 @@ impl TopicRef<'_> {
 }
 
 impl Broker {
+    pub(crate) async fn route_one(&self, partition: PartitionRef<'_>) -> Result<Route, Refusal> {
+        self.route(&[partition]).await.remove(0)
+    }
+
     /// A route for each partition, in order. Waits only if one is missing or still being opened.
     pub(crate) async fn route(&self, partitions: &[PartitionRef<'_>]) -> Vec<Result<Route, Refusal>> {
         let find_all = |catalogue: &GroupMachine| {
@@ -85,5 +87,5 @@ fn find(catalogue: &GroupMachine, PartitionRef { topic, index }: PartitionRef) -
     {
         return Err(Reason::TimedOut.because("the partition is still being opened"));
     }
-    Ok(Route { partition: id.partition(index), coordinator, max_batch_bytes: topics::max_batch_bytes(topic) })
+    Ok(Route { partition: id.partition(index), coordinator })
 }

@@ -1,13 +1,11 @@
-//! Creating and deleting topics.
+//! Creating, growing and deleting topics.
 
 use std::collections::BTreeMap;
 
-use bailee_proto::{CreateTopic, DeleteTopic, Reason, Refusal, TopicRow};
+use bailee_proto::{AddPartitions, CreateTopic, DeleteTopic, Reason, Refusal};
 
-use crate::settings::{LARGEST_BATCH_BYTES, parse_number};
-use crate::{Broker, TopicDescription, TopicRef};
-
-const MAX_BATCH_BYTES: &str = "max.message.bytes";
+use crate::settings::table;
+use crate::{Broker, Described, TopicDescription, TopicRef};
 
 #[derive(Default)]
 pub struct NewTopic {
@@ -24,27 +22,37 @@ impl Broker {
         &self,
         topic: NewTopic,
         validate_only: bool,
-    ) -> Result<TopicDescription, Refusal> {
-        let NewTopic { name, partitions, replication, settings } = topic;
+    ) -> Result<(TopicDescription, Vec<Described>), Refusal> {
+        let NewTopic { name, partitions, replication, mut settings } = topic;
         let copies = self.node.replication();
         if replication.is_some_and(|wanted| !(1..=copies).contains(&wanted)) {
             return Err(Reason::InvalidReplication
                 .because(format!("the replication factor must be from 1 to {copies}")));
         }
-        for (name, value) in &settings {
-            check_setting(name, value.trim(), copies)
-                .map_err(|problem| Reason::InvalidSetting.because(problem))?;
+        for (name, value) in &mut settings {
+            self.check_topic_setting(name, Some(value))?;
+            *value = value.trim().to_owned();
         }
-        let (id, partitions) =
-            (uuid::Uuid::new_v4().as_u128().into(), partitions.unwrap_or(self.settings.default_partitions));
+        let described = self.describe_new_topic(&settings);
+        let id = uuid::Uuid::new_v4().as_u128().into();
+        let partitions = partitions.unwrap_or(self.settings.layers().amount(&table::PARTITIONS) as u32);
         let create = CreateTopic { name: name.clone(), id, partitions, settings };
         if validate_only {
             self.catch_up().await?;
             self.node.catalogue(|catalogue| catalogue.check_new_topic(&create))?;
-        } else {
-            self.change_catalogue(create).await?;
         }
-        Ok(TopicDescription { name, id, partitions })
+        self.change_unless(validate_only, create).await?;
+        Ok((TopicDescription { name, id, partitions }, described))
+    }
+
+    /// Every group that reads the topic starts at offset 0 of the new partitions.
+    pub async fn add_partitions(&self, name: &str, total: u32, validate_only: bool) -> Result<(), Refusal> {
+        self.catch_up().await?;
+        let add = self.node.catalogue(|catalogue| {
+            let add = AddPartitions { topic: catalogue.topic_id(name)?, total };
+            catalogue.check_new_partitions(add).map(|()| add)
+        })?;
+        self.change_unless(validate_only, add).await
     }
 
     pub async fn delete_topic(&self, topic: TopicRef<'_>) -> Result<TopicDescription, Refusal> {
@@ -53,23 +61,4 @@ impl Broker {
         self.change_catalogue(DeleteTopic { id: topic.id }).await?;
         Ok(topic)
     }
-}
-
-/// Accepts only what Bailee does.
-fn check_setting(name: &str, value: &str, copies: u32) -> Result<(), String> {
-    let only = |allowed: &str, why: &str| {
-        if value == allowed { Ok(()) } else { Err(format!("{name} must be {allowed}, not {value:?}: {why}")) }
-    };
-    match name {
-        MAX_BATCH_BYTES => parse_number(name, value, 1..=LARGEST_BATCH_BYTES).map(drop),
-        // A write is confirmed by a majority.
-        "min.insync.replicas" => parse_number(name, value, 1..=u64::from(copies / 2 + 1)).map(drop),
-        "cleanup.policy" => only("delete", "topics are not compacted"),
-        "retention.ms" | "retention.bytes" => only("-1", "records stay until their topic is deleted"),
-        _ => Err(format!("{name:?} is not a supported topic setting")),
-    }
-}
-
-pub(crate) fn max_batch_bytes(topic: &TopicRow) -> Option<usize> {
-    topic.settings.get(MAX_BATCH_BYTES)?.trim().parse().ok()
 }

@@ -25,13 +25,3 @@ pub struct LogPolicy {
     /// Counts the batches that entries refer to.
     pub keep_bytes: u64,
 }
-
-impl Default for LogPolicy {
-    fn default() -> Self {
-        Self {
-            checkpoint_interval: Duration::from_secs(1),
-            keep_for: Duration::from_secs(300),
-            keep_bytes: 1 << 30,
-        }
-    }
-}

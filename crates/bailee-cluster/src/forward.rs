@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use bailee_proto::{
     Answer, Command, CoordinatorId, Envelope, NodeId, Outcome, Reason, Refusal, ReplicaId, Submit, Ticket,
-    outcome,
+    Withdrawn, command, outcome,
 };
 use bytes::Bytes;
 use futures::StreamExt;
@@ -98,7 +98,7 @@ impl Queue {
         loop {
             for (place, pending) in self.unanswered.iter().enumerate().skip(outcomes.len()) {
                 let ticket = Ticket { number: self.first.number + place as u64, ..self.first };
-                let envelope = Envelope { ticket: Some(ticket), command: pending.command.clone() };
+                let envelope = Envelope { ticket: Some(ticket), command: pending.still_wanted() };
                 let submit = Submit { envelope, batch: pending.batch.clone() };
                 outcomes.push_back(node.ask_node(leader, self.coordinator, submit.into()));
             }
@@ -119,6 +119,21 @@ impl Queue {
             self.first.floor = self.first.number;
             drop(pending.reply.send(outcome));
         }
+    }
+}
+
+impl Pending {
+    /// After an outage, what no one waits for any more must not fence a newer session, or take
+    /// records that no one would receive. If the command was applied before, a change is ignored.
+    fn still_wanted(&self) -> Command {
+        let mut command = self.command.clone();
+        match &mut command.kind {
+            _ if !self.reply.is_closed() => {}
+            Some(command::Kind::OpenSession(_)) => return Withdrawn {}.into(),
+            Some(command::Kind::Work(work)) => work.acquire = None,
+            _ => {}
+        }
+        command
     }
 }
 

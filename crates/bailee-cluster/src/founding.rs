@@ -12,6 +12,11 @@ use bailee_proto::{Charter, CoordinatorId, Identity, NodeId, ReplicaId};
 const SHARE_COORDINATORS: u32 = 12;
 const REPLICAS: u32 = 3;
 
+/// How many copies of each record a cluster of so many founders keeps.
+pub fn replication(founders: usize) -> u32 {
+    REPLICAS.min(founders as u32)
+}
+
 /// What the other seeds that answered said of themselves, by the id that `--peers` gives them.
 pub(crate) type Survey = BTreeMap<NodeId, Identity>;
 
@@ -52,7 +57,7 @@ pub(crate) fn settle(own: &Identity, others: &Survey) -> Result<Option<Charter>,
         cluster_id: uuid::Uuid::new_v4().simple().to_string(),
         founders: [own].into_iter().chain(others.values()).map(|seed| seed.replica).collect(),
         share_coordinators: SHARE_COORDINATORS,
-        replicas: REPLICAS.min(own.seeds.len() as u32),
+        replicas: replication(own.seeds.len()),
     }))
 }
 

@@ -19,6 +19,7 @@ mod presence;
 mod raft;
 mod replica;
 mod start;
+mod view;
 
 use std::io;
 use std::time::Duration;
@@ -27,9 +28,11 @@ use bailee_proto::{Reason, Refusal};
 
 pub use config::{Config, LogPolicy};
 pub use forward::Submitted;
+pub use founding::replication;
 pub use host::{Connection, Host, System};
 pub use node::Node;
 pub use start::Error;
+pub use view::{Placement, ShareReplica};
 
 /// How long a request is held through an election. The least patient stock client, franz-go, gives
 /// up on a share request 5 s after it expected the answer.

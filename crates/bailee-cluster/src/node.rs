@@ -76,7 +76,7 @@ impl Node {
             tasks.spawn(queue.run(node.clone()).map(Ok));
         }
         tasks.spawn(peers::keep_links(node.clone()).map(Ok));
-        tasks.spawn(replica::keep_up(node.clone()).map(Ok));
+        tasks.spawn(replica::keep_up(node.clone()));
         tasks.spawn(presence::keep(node.clone()).map(Ok));
         Ok((node, tasks))
     }
@@ -87,6 +87,11 @@ impl Node {
 
     pub fn cluster_id(&self) -> &str {
         &self.charter.cluster_id
+    }
+
+    /// Milliseconds since the Unix epoch.
+    pub fn wall_ms(&self) -> u64 {
+        self.host.wall_ms()
     }
 
     /// How many copies there are of each record.
@@ -183,11 +188,6 @@ impl Node {
             batches.extend(found);
         }
         Ok(batches)
-    }
-
-    /// Whether this node has heard from `node` lately.
-    pub fn reaches(&self, node: NodeId) -> bool {
-        self.peers.is_up(node)
     }
 
     /// True from when the node has announced itself, until it has been cut off from the quorum for

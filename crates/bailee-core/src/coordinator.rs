@@ -1,7 +1,7 @@
 //! What every coordinator does around its machine: keep time, and apply each command once.
 
 use bailee_proto::{
-    BatchId, Command, Envelope, Garbage, LogId, Outcome, PartitionId, Position, Refusal, Round, Stamp,
+    BatchId, Command, Done, Envelope, Garbage, LogId, Outcome, PartitionId, Position, Refusal, Round, Stamp,
     command, garbage,
 };
 
@@ -89,7 +89,11 @@ impl<M: Machine + ?Sized> Coordinator<M> {
             }
             return Ok(outcome);
         }
-        let outcome = match self.machine.apply(context, command) {
+        let result = match command {
+            command::Kind::Withdrawn(_) => Ok(Done {}.into()),
+            command => self.machine.apply(context, command),
+        };
+        let outcome = match result {
             Ok(outcome) => outcome,
             Err(Stop::Refused(refusal)) => refusal.into(),
             Err(Stop::Fault(fault)) => return Err(fault),

@@ -57,6 +57,9 @@ pub(crate) enum Tag {
     Holder = 21,
     Rules = 22,
     Inbox = 23,
+    CopyQueue = 24,
+    Copy = 25,
+    CopyMark = 26,
 
     Catalogue = 32,
     Node = 33,
@@ -68,6 +71,7 @@ pub(crate) enum Tag {
     Session = 39,
     Outbox = 40,
     OutboxVersion = 41,
+    ClusterSettings = 42,
 }
 
 /// A key under construction. Numbers are big-endian, so keys sort as their parts do.
@@ -118,6 +122,11 @@ impl Key {
     /// The keys under this one whose next part is `number` or more.
     pub fn descendants_from(self, number: u64) -> Range<Vec<u8>> {
         self.clone().number(number).0..self.descendants().end
+    }
+
+    /// The keys under this one whose next part is in `numbers`.
+    pub fn descendants_in(self, numbers: Range<u64>) -> Range<Vec<u8>> {
+        self.clone().number(numbers.start).0..self.number(numbers.end).0
     }
 
     pub fn load<M: Message + Default>(&self, rows: &dyn Rows) -> Result<Option<M>, Fault> {

@@ -13,12 +13,12 @@ use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 
 use crate::dispatch::{self, Reply};
-use crate::frames::{Frames, is_hang_up};
+use crate::frames::{Frames, Limits, is_hang_up};
 
 /// Requests read but not yet answered. Beyond it, the connection is not read.
 const MAX_UNANSWERED: usize = 32;
 
-pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Arc<Broker>) {
+pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Arc<Broker>, limits: Limits) {
     let mut serving = broker.node().watch_serving();
     // A client does better to try another node than to wait for one that has no quorum.
     if !matches!(tokio::time::timeout(HOLD, serving.wait_for(|&serving| serving)).await, Ok(Ok(_))) {
@@ -30,7 +30,7 @@ pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Ar
     let exchange = async {
         // After a bad request, the answers to the good ones before it are still sent.
         let (read, ()) = tokio::try_join!(
-            async { Ok(read_requests(reader, &client, replies).await) },
+            async { Ok(read_requests(Frames::new(reader, limits), &client, replies).await) },
             write_replies(writer, in_order)
         )?;
         read
@@ -45,11 +45,10 @@ pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Ar
 }
 
 async fn read_requests<'a>(
-    reader: ReadHalf<'_>,
+    mut frames: Frames<ReadHalf<'_>>,
     client: &'a Client,
     replies: mpsc::Sender<Reply<'a>>,
 ) -> anyhow::Result<()> {
-    let mut frames = Frames::new(reader, client.broker().settings().max_request_bytes);
     let result = async {
         while let Some(frame) = frames.next().await? {
             let Ok(place) = replies.reserve().await else { break };

@@ -10,7 +10,9 @@ use futures::future::BoxFuture;
 use kafka_protocol::messages::{ApiKey, RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion};
 
-use crate::apis::{configs, fetch, groups, metadata, produce, share, topics, versions};
+use crate::apis::{
+    configs, fetch, group_offsets, groups, metadata, offsets, placement, produce, share, topics, versions,
+};
 use crate::frames::Frame;
 
 /// The bytes of a response, which are none if the request wants none. An error closes the connection.
@@ -36,18 +38,30 @@ macro_rules! apis {
 
 apis! {
     Fetch 4..=12 => fetch::fetch,
+    ListOffsets 1..=11 => offsets::list_offsets,
     Metadata 0..=13 => metadata::metadata,
     FindCoordinator 0..=6 => metadata::find_coordinator,
+    ListGroups 0..=5 => groups::list,
     ApiVersions 0..=5 => versions::api_versions,
     CreateTopics 2..=7 => topics::create_topics,
     DeleteTopics 1..=6 => topics::delete_topics,
+    DeleteRecords 0..=2 => offsets::delete_records,
     InitProducerId 0..=5 => produce::init_producer_id,
+    DescribeConfigs 1..=4 => configs::describe_configs,
+    CreatePartitions 0..=3 => topics::create_partitions,
+    DeleteGroups 0..=3 => groups::delete,
     IncrementalAlterConfigs 0..=1 => configs::alter_configs,
+    ListPartitionReassignments 0..=0 => placement::list_reassignments,
     DescribeCluster 0..=2 => metadata::describe_cluster,
+    ListConfigResources 0..=1 => configs::list_resources,
+    DescribeTopicPartitions 0..=0 => placement::describe_partitions,
     ShareGroupHeartbeat 1..=1 => groups::heartbeat,
     ShareGroupDescribe 1..=1 => groups::describe,
     ShareFetch 1..=2 => share::share_fetch,
     ShareAcknowledge 1..=2 => share::share_acknowledge,
+    DescribeShareGroupOffsets 0..=1 => group_offsets::describe,
+    AlterShareGroupOffsets 0..=0 => group_offsets::alter,
+    DeleteShareGroupOffsets 0..=0 => group_offsets::delete,
 }
 
 fn is_supported(key: ApiKey, version: i16) -> bool {
@@ -64,10 +78,8 @@ pub(crate) fn check_supported(key: i16, version: i16) -> anyhow::Result<ApiKey> 
 }
 
 /// Does the part of a request that must be done before the next is read.
-pub(crate) async fn start(
-    client: &Client,
-    Frame { key, version, mut bytes }: Frame,
-) -> anyhow::Result<Reply<'_>> {
+pub(crate) async fn start(client: &Client, frame: Frame) -> anyhow::Result<Reply<'_>> {
+    let Frame { key, version, mut bytes, room: _room } = frame;
     if !is_supported(key, version) {
         let correlation_id = (&bytes[4..]).get_i32();
         let response =

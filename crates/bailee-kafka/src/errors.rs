@@ -27,6 +27,12 @@ impl Status {
         Self { code: if is_timeout { error.code() } else { self.code }, ..self }
     }
 
+    /// For a request to a group's coordinator, where clients retry only its own errors.
+    pub fn of_coordinator<T>(result: Result<T, impl Into<Self>>) -> (Self, Option<T>) {
+        let (status, value) = Self::split(result);
+        (status.or_on_timeout(ResponseError::CoordinatorLoadInProgress), value)
+    }
+
     /// The status of a result, and its value if it has one.
     pub fn split<T>(result: Result<T, impl Into<Self>>) -> (Self, Option<T>) {
         match result {
@@ -46,6 +52,7 @@ impl From<Refusal> for Status {
             Reason::Unsupported => E::UnsupportedVersion,
             Reason::LimitReached => E::PolicyViolation,
             Reason::InvalidSetting => E::InvalidConfig,
+            Reason::DiskFull => E::KafkaStorageError,
             Reason::UnknownTopicId => E::UnknownTopicId,
             Reason::UnknownTopicOrPartition => E::UnknownTopicOrPartition,
             Reason::TopicExists => E::TopicAlreadyExists,
@@ -60,6 +67,9 @@ impl From<Refusal> for Status {
             Reason::UnknownProducer => E::UnknownProducerId,
             Reason::StaleProducerEpoch => E::InvalidProducerEpoch,
             Reason::OutOfOrderSequence => E::OutOfOrderSequenceNumber,
+            Reason::InvalidTimestamp => E::InvalidTimestamp,
+            Reason::GroupNotEmpty => E::NonEmptyGroup,
+            Reason::InvalidGroupName => E::InvalidGroupId,
             Reason::UnknownGroup => E::GroupIdNotFound,
             Reason::UnknownMember => E::UnknownMemberId,
             Reason::FencedMemberEpoch => E::FencedMemberEpoch,

@@ -15,7 +15,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bailee_broker::Broker;
+use futures::FutureExt;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 
 /// The id of the broker that leads every partition. Real nodes have lower ids.
 pub const VIRTUAL_BROKER_ID: u32 = 1000;
@@ -23,12 +25,22 @@ pub const VIRTUAL_BROKER_ID: u32 = 1000;
 /// After failing to accept, as when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Serves Kafka clients for as long as it is polled.
-pub async fn serve(listener: TcpListener, broker: Arc<Broker>) {
+/// Serves Kafka clients for as long as it is polled, with at most `sockets` connections.
+pub async fn serve(listener: TcpListener, broker: Arc<Broker>, sockets: usize) {
+    let limits = frames::Limits::new(broker.settings().max_request_bytes());
+    let max_connections = broker.settings().max_connections().min(sockets);
+    let seats = Arc::new(Semaphore::new(max_connections));
     loop {
-        match listener.accept().await {
-            Ok((stream, address)) => drop(tokio::spawn(connection::serve(stream, address, broker.clone()))),
-            Err(error) => {
+        match (listener.accept().await, seats.clone().try_acquire_owned()) {
+            (Ok((stream, address)), Ok(seat)) => {
+                tokio::spawn(
+                    connection::serve(stream, address, broker.clone(), limits.clone()).map(|()| drop(seat)),
+                );
+            }
+            (Ok((_, address)), Err(_)) => {
+                tracing::warn!(client = %address, "refusing a connection: the node has its limit of {max_connections}");
+            }
+            (Err(error), _) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
             }

@@ -13,11 +13,12 @@ use uuid::Uuid;
 
 /// Topics and partitions together.
 const MAX_ELEMENTS: usize = 50_000;
+const MAX_UNUSED_BYTES: usize = 4096;
 const FIRST_FLEXIBLE_VERSION: i16 = 9;
 pub(crate) const FIRST_VERSION_BY_ID: i16 = 13;
 
 pub(crate) fn decode(body: Bytes, version: i16) -> Result<ProduceRequest> {
-    let mut body = Body { bytes: body, flexible: version >= FIRST_FLEXIBLE_VERSION, elements: 0 };
+    let mut body = Body { bytes: body, flexible: version >= FIRST_FLEXIBLE_VERSION, elements: 0, skipped: 0 };
     let mut request = ProduceRequest::default()
         .with_transactional_id(body.string()?.map(Into::into))
         .with_acks(body.bytes.try_get_i16()?)
@@ -41,6 +42,8 @@ pub(crate) fn decode(body: Bytes, version: i16) -> Result<ProduceRequest> {
         body.skip_tagged_fields()?;
     }
     body.skip_tagged_fields()?;
+    // A batch that is kept in memory keeps its whole request there.
+    ensure!(body.bytes.len() + body.skipped <= MAX_UNUSED_BYTES, "more than {MAX_UNUSED_BYTES} unused bytes");
     Ok(request)
 }
 
@@ -48,6 +51,7 @@ struct Body {
     bytes: Bytes,
     flexible: bool,
     elements: usize,
+    skipped: usize,
 }
 
 impl Body {
@@ -93,7 +97,7 @@ impl Body {
         let count = if self.flexible { self.varint()? } else { 0 };
         for _ in 0..self.charge(count)? {
             let (_tag, length) = (self.varint()?, self.varint()?);
-            self.take(length)?;
+            self.skipped += self.take(length)?.len();
         }
         Ok(())
     }

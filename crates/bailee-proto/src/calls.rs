@@ -53,7 +53,11 @@ calls! {
     Append -> Appended,
     Work -> Worked,
     Expire -> Done,
-    Deliver -> Done,
+    Deliver -> Delivered,
+    Trim -> Trimmed,
+    Seek -> Done,
+    ClearCopies -> Done,
+    Withdrawn -> Done,
     Configure -> Done,
     RegisterNode -> Done,
     BuryNode -> Done,
@@ -66,11 +70,21 @@ calls! {
     OpenSession -> SessionOpened,
     EndSession -> Posted,
     ClearOutbox -> Done,
+    ChangeSession -> Done,
+    AddPartitions -> Posted,
+    AlterTopic -> Posted,
+    AlterCluster -> Posted,
+    DeleteGroup -> Posted,
+    ResetOffsets -> Posted,
+    DeleteOffsets -> Posted,
 }
 answers!(Done, Appended, Worked, Posted, ProducerId, Standing, SessionOpened, LogSlices, ReadPoint);
+answers!(Delivered, Trimmed, GroupProgress);
 wrap!(Outcome in outcome: Refusal);
 wrap!(Effect in effect: OpenPartitions, DropTopic, SetRules, OpenWindows, ReleaseHolder);
+wrap!(Effect in effect: ResetWindows, DropWindows, DropGroup);
 wrap!(Question in question: Submit, Wait, CancelWait, Heartbeat, Vanished, ReadIndex, ReadLogs);
+wrap!(Question in question: Locate, ReadProgress);
 wrap!(Frame in frame: Greeting, Pulse, Request, Response);
 
 impl<A: Answer> From<Result<A, Refusal>> for Outcome {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod ids;
+mod partition_set;
 mod ranges;
 
 #[allow(clippy::large_enum_variant, reason = "generated")]

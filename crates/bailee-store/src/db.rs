@@ -7,11 +7,21 @@ use std::{fs, io};
 use bytes::Bytes;
 use prost::Message;
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRawIterator,
-    LogLevel, Options, ReadOptions, Snapshot, WriteBatch, WriteOptions,
+    BlockBasedOptions, BottommostLevelCompaction, Cache, ColumnFamily, ColumnFamilyDescriptor,
+    CompactOptions, DB, DBCompressionType, DBRawIterator, LogLevel, Options, ReadOptions, Snapshot,
+    WriteBatch, WriteOptions,
 };
 
 const MIB: usize = 1 << 20;
+/// Each pass rewrites every key, so with too little room for a useful one, none is made.
+const MAX_BLOB_PASSES: f64 = 1000.0;
+
+/// Of the file system that holds the database, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub free: u64,
+    pub total: u64,
+}
 
 /// The names are part of the storage format. `keys` has the layout of each family.
 #[derive(Clone, Copy)]
@@ -61,10 +71,10 @@ impl Db {
         let mut options = Options::default();
         options.create_if_missing(!must_exist);
         options.create_missing_column_families(!must_exist);
-        // Bounds what a restart replays.
-        options.set_max_total_wal_size(128 * MIB as u64);
+        // Bounds what a restart replays, and the space that an emptied node keeps.
+        options.set_max_total_wal_size(24 * MIB as u64);
         // Syncing a file that is overwritten in place needs no write to the file system's journal.
-        options.set_recycle_log_file_num(8);
+        options.set_recycle_log_file_num(1);
         // Filling the page cache with batches that workers have already had from memory took half
         // of a busy node's CPU.
         options.set_use_direct_io_for_flush_and_compaction(supports_direct_io(path));
@@ -125,9 +135,53 @@ impl Db {
         self.0.write_opt(batch, &options).map_err(io::Error::other)
     }
 
-    /// Deleting a range frees nothing until it is compacted.
-    pub fn compact(&self, family: Family, keys: Range<Vec<u8>>) {
-        self.0.compact_range_cf(self.family(family), Some(keys.start), Some(keys.end));
+    pub fn space(&self) -> io::Result<Space> {
+        let disk = rustix::fs::statvfs(self.0.path())?;
+        Ok(Space { free: disk.f_bavail * disk.f_frsize, total: disk.f_blocks * disk.f_frsize })
+    }
+
+    /// Deleting frees nothing until it is compacted, and a blob file goes only with its last batch.
+    /// Topics share those files, so once a third of their bytes is dead, the rest is moved.
+    pub fn reclaim(&self) -> io::Result<()> {
+        for family in Family::ALL {
+            self.compact(family, BottommostLevelCompaction::Skip);
+        }
+        let blob_bytes = |property| {
+            let bytes = self.0.property_int_value_cf(self.family(Family::Batches), property);
+            bytes.map(|bytes| bytes.unwrap_or(0) as f64).map_err(io::Error::other)
+        };
+        let mut moved = 0.0;
+        while moved < 1.0 {
+            let stored = blob_bytes("rocksdb.live-blob-file-size")?;
+            // The copies need room before the old files can go.
+            let room = self.space()?.free as f64 / 2.0;
+            if 3.0 * blob_bytes("rocksdb.live-blob-file-garbage-size")? <= stored
+                || room < stored / MAX_BLOB_PASSES
+            {
+                break;
+            }
+            let oldest = (room / stored).min(1.0);
+            self.set_blob_collection(oldest)?;
+            self.compact(Family::Batches, BottommostLevelCompaction::ForceOptimized);
+            self.set_blob_collection(0.0)?;
+            moved += oldest;
+        }
+        Ok(())
+    }
+
+    fn compact(&self, family: Family, bottom: BottommostLevelCompaction) {
+        let mut options = CompactOptions::default();
+        options.set_bottommost_level_compaction(bottom);
+        self.0.compact_range_cf_opt(self.family(family), None::<&[u8]>, None::<&[u8]>, &options);
+    }
+
+    /// Has compaction move the batches out of this share of the blob files, the oldest first.
+    fn set_blob_collection(&self, oldest: f64) -> io::Result<()> {
+        let options = [
+            ("enable_blob_garbage_collection", &(oldest > 0.0).to_string()[..]),
+            ("blob_garbage_collection_age_cutoff", &oldest.to_string()),
+        ];
+        self.0.set_options_cf(self.family(Family::Batches), &options).map_err(io::Error::other)
     }
 
     pub fn stop(&self) {

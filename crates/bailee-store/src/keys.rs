@@ -6,14 +6,14 @@
 //! | meta | coordinator, `v` | `Vote` |
 //! | meta | coordinator, `p` | The last purged `LogId` |
 //! | meta | coordinator, `c` | `Checkpoint` |
-//! | meta | coordinator, `g`, log index | `GarbageList`, to delete once that index is purged |
+//! | meta | coordinator, `g` or `s`, log index, checkpoint's index | `GarbageList` of single batches or of spans, to delete once that log index is purged |
 //! | log | coordinator, log index | `Entry`, without the bytes of its batches |
 //! | rows | coordinator, generation, the state machine's key | The state machine's value |
 //! | batches | coordinator, topic id, partition, log index, term, slot | The producer's bytes |
 
 use std::ops::Range;
 
-use bailee_proto::{BatchId, CoordinatorId, PartitionId};
+use bailee_proto::{BatchId, CoordinatorId};
 
 pub(crate) const RUN: &[u8] = b"run";
 
@@ -36,13 +36,13 @@ pub(crate) fn checkpoint(coordinator: CoordinatorId) -> Vec<u8> {
     key(coordinator, &[b"c"])
 }
 
-pub(crate) fn garbage(coordinator: CoordinatorId, index: u64) -> Vec<u8> {
-    key(coordinator, &[b"g", &index.to_be_bytes()])
+pub(crate) fn garbage(coordinator: CoordinatorId, heap: u8, due: u64, checkpoint: u64) -> Vec<u8> {
+    key(coordinator, &[&[heap], &due.to_be_bytes(), &checkpoint.to_be_bytes()])
 }
 
-/// The log index in a key that [`garbage`] made.
-pub(crate) fn garbage_index(key: &[u8]) -> u64 {
-    key.last_chunk().copied().map_or(0, u64::from_be_bytes)
+/// The log index at which a key that [`garbage`] made is due.
+pub(crate) fn garbage_due(key: &[u8]) -> u64 {
+    key.last_chunk().copied().map_or(0, |indexes| (u128::from_be_bytes(indexes) >> 64) as u64)
 }
 
 pub(crate) fn entry(coordinator: CoordinatorId, index: u64) -> Vec<u8> {
@@ -67,21 +67,7 @@ pub(crate) fn generation(coordinator: CoordinatorId, generation: u32) -> Range<V
 }
 
 pub(crate) fn batch(coordinator: CoordinatorId, BatchId { partition, position }: BatchId) -> Vec<u8> {
-    let mut key = batches_at(coordinator, partition, position.index);
-    key.extend(position.term.to_be_bytes());
-    key.extend(position.slot.to_be_bytes());
-    key
-}
-
-/// The partition's batches from these log entries.
-pub(crate) fn batches(
-    coordinator: CoordinatorId,
-    partition: PartitionId,
-    indexes: Range<u64>,
-) -> Range<Vec<u8>> {
-    batches_at(coordinator, partition, indexes.start)..batches_at(coordinator, partition, indexes.end)
-}
-
-fn batches_at(coordinator: CoordinatorId, partition: PartitionId, index: u64) -> Vec<u8> {
-    key(coordinator, &[&partition.topic.to_be_bytes(), &partition.index.to_be_bytes(), &index.to_be_bytes()])
+    let (topic, index) = (partition.topic.to_be_bytes(), partition.index.to_be_bytes());
+    let entry = (position.index.to_be_bytes(), position.term.to_be_bytes());
+    key(coordinator, &[&topic, &index, &entry.0, &entry.1, &position.slot.to_be_bytes()])
 }

@@ -7,8 +7,10 @@
 mod batches;
 mod db;
 mod folder;
+mod garbage;
 mod keys;
 mod log;
+mod reclaim;
 mod rows;
 mod snapshot;
 mod tail;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 use bailee_proto::CoordinatorId;
 
 pub use batches::Batches;
+pub use db::Space;
 pub use folder::{FORMAT_VERSION, Folder, FolderError};
 pub use log::{Log, LogBounds, Payloads};
 pub use rows::RowStore;
@@ -28,6 +31,7 @@ pub use snapshot::{RowsView, Staging};
 pub use writer::Written;
 
 use crate::db::{Db, Family};
+use crate::reclaim::Reclaimer;
 use crate::tail::Tail;
 use crate::writer::Writer;
 
@@ -36,6 +40,7 @@ use crate::writer::Writer;
 pub struct Store {
     db: Arc<Db>,
     writer: Arc<Writer>,
+    reclaimer: Arc<Reclaimer>,
     tail: Arc<Tail>,
 }
 
@@ -43,7 +48,12 @@ impl Store {
     /// With `must_exist`, a missing database is an error: a voter must not forget what it promised.
     pub fn open(path: &Path, must_exist: bool) -> io::Result<Self> {
         let db = Arc::new(Db::open(path, must_exist)?);
-        Ok(Self { writer: Arc::new(Writer::start(db.clone())?), db, tail: Arc::default() })
+        let (writer, reclaimer) = (Writer::start(db.clone())?.into(), Reclaimer::start(db.clone())?.into());
+        Ok(Self { db, writer, reclaimer, tail: Arc::default() })
+    }
+
+    pub fn space(&self) -> io::Result<Space> {
+        self.db.space()
     }
 
     /// Counts a start of the node, and returns its number.

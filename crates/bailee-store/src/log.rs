@@ -1,16 +1,16 @@
 //! One coordinator's Raft log and vote.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::{io, thread};
 
-use bailee_proto::{CoordinatorId, Entry, GarbageList, LogId, Proposal, SlottedBatch, Vote, garbage};
+use bailee_proto::{CoordinatorId, Entry, LogId, Proposal, SlottedBatch, Vote};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 
 use crate::db::{Changes, Family};
-use crate::{Store, Written, keys};
+use crate::{Store, Written, garbage, keys};
 
 /// Clones share the log.
 #[derive(Clone)]
@@ -154,36 +154,24 @@ impl Log {
         }))
     }
 
-    /// Removes the entries up to `last`, and with them the batches that only they still referred to.
-    pub async fn purge(&self, last: LogId) -> io::Result<()> {
-        let (coordinator, db) = (self.coordinator, &self.store.db);
-        let due = keys::garbage(coordinator, 0)..keys::garbage(coordinator, last.index + 1);
-        let mut lists = Vec::new();
-        for row in db.scan(Family::Meta, due, None) {
-            let (key, list) = row?;
-            lists.push((key, GarbageList::decode(list)?));
+    /// Removes the entries up to `last`.
+    pub fn purge(&self, last: LogId) -> Written {
+        // Locked until the write is queued, so that no garbage is deleted ahead of it.
+        let (coordinator, bounds) = (self.coordinator, &mut self.state.lock().bounds);
+        if after(bounds.last) <= last.index {
+            bounds.last = Some(last);
         }
-        let reclaimable = span_of_dropped_partitions(coordinator, &lists);
-        let first = {
-            let bounds = &mut self.state.lock().bounds;
-            if after(bounds.last) <= last.index {
-                bounds.last = Some(last);
-            }
-            after(bounds.purged.replace(last)).min(last.index)
-        };
-        let written = self.store.writer.write(move |changes| {
+        let first = after(bounds.purged.replace(last)).min(last.index);
+        self.store.writer.write(move |changes| {
             changes.delete_range(Family::Log, keys::entries(coordinator, first..last.index + 1));
             changes.store(Family::Meta, &keys::purged(coordinator), &last);
-            lists.iter().for_each(|(key, list)| collect_garbage(changes, coordinator, key, list));
-        });
-        written.await?;
-        if let Some(keys) = reclaimable {
-            let db = db.clone();
-            thread::Builder::new()
-                .name("bailee-reclaim".into())
-                .spawn(move || db.compact(Family::Batches, keys))?;
-        }
-        Ok(())
+        })
+    }
+
+    /// Deletes the batches that only purged entries still referred to. Returns the index to purge
+    /// up to, if that would free much more.
+    pub async fn collect_garbage(&self) -> io::Result<Option<u64>> {
+        garbage::collect(&self.store, self.coordinator, self.held().start).await
     }
 
     fn held(&self) -> Range<u64> {
@@ -227,31 +215,6 @@ fn write_entry(changes: &mut Changes, coordinator: CoordinatorId, entry: &Entry)
         membership: entry.membership.clone(),
     };
     changes.store(Family::Log, &keys::entry(coordinator, entry.id.index), &stored);
-}
-
-fn collect_garbage(changes: &mut Changes, coordinator: CoordinatorId, key: &[u8], list: &GarbageList) {
-    for kind in list.garbage.iter().filter_map(|garbage| garbage.kind) {
-        match kind {
-            garbage::Kind::Batch(id) => changes.delete(Family::Batches, &keys::batch(coordinator, id)),
-            // Later entries may still refer to batches that the partition went on to refuse.
-            garbage::Kind::Partition(partition) => {
-                let indexes = 0..keys::garbage_index(key) + 1;
-                changes.delete_range(Family::Batches, keys::batches(coordinator, partition, indexes));
-            }
-        }
-    }
-    changes.delete(Family::Meta, key);
-}
-
-fn span_of_dropped_partitions(
-    coordinator: CoordinatorId,
-    lists: &[(Vec<u8>, GarbageList)],
-) -> Option<Range<Vec<u8>>> {
-    let dropped = lists.iter().flat_map(|(_, list)| &list.garbage).filter_map(|garbage| match garbage.kind {
-        Some(garbage::Kind::Partition(partition)) => Some(keys::batches(coordinator, partition, 0..u64::MAX)),
-        _ => None,
-    });
-    dropped.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }
 
 fn batches_of(entry: &Entry) -> impl Iterator<Item = &SlottedBatch> {

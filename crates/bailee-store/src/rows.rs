@@ -8,12 +8,13 @@ use std::io;
 use std::ops::{Bound, ControlFlow, Range};
 
 use bailee_core::{Rows, Visitor};
-use bailee_proto::{Applied, Checkpoint, CoordinatorId, Garbage, GarbageList};
+use bailee_proto::{Applied, Checkpoint, CoordinatorId, Garbage};
 use bytes::Bytes;
 use itertools::{EitherOrBoth, Itertools};
+use rangemap::RangeSet;
 
 use crate::db::Family;
-use crate::{Store, Written, keys};
+use crate::{Store, Written, garbage, keys};
 
 pub struct RowStore {
     pub(crate) store: Store,
@@ -28,7 +29,7 @@ pub struct RowStore {
 #[derive(Clone, Default)]
 struct Pending {
     /// Deleted before any of `rows` were written.
-    ranges: Vec<Range<Vec<u8>>>,
+    ranges: RangeSet<Vec<u8>>,
     /// None for a deleted row.
     rows: BTreeMap<Vec<u8>, Option<Bytes>>,
     garbage: Vec<Garbage>,
@@ -65,12 +66,8 @@ impl RowStore {
                     None => changes.delete(Family::Rows, &key(&row)),
                 }
             }
-            if let Some(last) = applied.last.filter(|_| !garbage.is_empty()) {
-                changes.store(
-                    Family::Meta,
-                    &keys::garbage(coordinator, last.index),
-                    &GarbageList { garbage },
-                );
+            if let Some(last) = applied.last {
+                garbage::keep(changes, coordinator, last.index, garbage);
             }
             if checkpointed_generation != generation {
                 changes.delete_range(Family::Rows, keys::generation(coordinator, checkpointed_generation));
@@ -96,7 +93,7 @@ impl RowStore {
     }
 
     fn is_in_deleted_range(&self, key: &[u8]) -> bool {
-        self.pending.ranges.iter().any(|range| (&range.start[..]..&range.end[..]).contains(&key))
+        !self.pending.ranges.is_empty() && self.pending.ranges.contains(&key.to_vec())
     }
 }
 
@@ -112,7 +109,11 @@ impl Rows for RowStore {
     fn scan(&self, range: Range<&[u8]>, visit: &mut Visitor) -> io::Result<()> {
         let pending =
             self.pending.rows.range::<[u8], _>((Bound::Included(range.start), Bound::Excluded(range.end)));
-        let stored = self.store.db.scan(Family::Rows, self.key(range.start)..self.key(range.end), None);
+        // Stepping over a deleted range would read every row in it.
+        let deleted =
+            (!self.pending.ranges.is_empty()).then(|| self.pending.ranges.get(&range.start.to_vec()));
+        let start = deleted.flatten().map_or(range.start, |deleted| range.end.min(&deleted.end));
+        let stored = self.store.db.scan(Family::Rows, self.key(start)..self.key(range.end), None);
         stored.process_results(|stored| {
             let stored = stored.filter(|(key, _)| !self.is_in_deleted_range(keys::own_part(key)));
             let mut merged = pending
@@ -135,8 +136,10 @@ impl Rows for RowStore {
     }
 
     fn delete_range(&mut self, keys: Range<Vec<u8>>) {
-        self.pending.rows.extract_if(keys.clone(), |_, _| true).for_each(drop);
-        self.pending.ranges.push(keys);
+        if !keys.is_empty() {
+            self.pending.rows.extract_if(keys.clone(), |_, _| true).for_each(drop);
+            self.pending.ranges.insert(keys);
+        }
     }
 
     fn discard(&mut self, garbage: Garbage) {

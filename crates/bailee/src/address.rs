@@ -20,6 +20,10 @@ impl HostPort {
         Self { host: "127.0.0.1".into(), port }
     }
 
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+
     /// Whether it means every interface, which no client can dial.
     pub fn is_wildcard(&self) -> bool {
         self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())

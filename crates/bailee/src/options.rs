@@ -74,7 +74,13 @@ impl Options {
             (Some(peers), Some(node)) if !peers.contains_key(&node) => {
                 Err(format!("--peers must list this node too, which is node {node}"))
             }
-            _ => self.settings.check(),
+            (Some(peers), Some(node)) if self.peer_listen.is_none() && !peers[&node].is_loopback() => {
+                Err(format!(
+                    "the other nodes will dial {}, so say with --peer-listen where to listen",
+                    peers[&node]
+                ))
+            }
+            _ => self.settings.check(bailee_cluster::replication(self.seeds().len())),
         }
     }
 

@@ -21,6 +21,9 @@ use crate::address::HostPort;
 use crate::options::Options;
 
 const BACKLOG: u32 = 4096;
+const MAX_FILES: u64 = 1 << 20;
+/// For RocksDB, the links and the API port.
+const OWN_FILES: u64 = 4096;
 const MAX_WORKER_THREADS: usize = 8;
 
 pub fn run(options: Options) -> anyhow::Result<()> {
@@ -44,16 +47,18 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         seeds: options.seeds(),
         advertised: advertised(&options, &clients)?,
         group_policy: options.settings.group_policy,
-        log: options.settings.log,
+        log: options.settings.log_policy(),
     };
 
+    let sockets = client_sockets().context("cannot raise the limit on open files")?;
     let slot = BrokerSlot::default();
     let node = async {
         let (node, running) = Node::start(config, folder, Arc::new(System), connections(peers)).await?;
         let broker = slot.get_or_init(|| Broker::new(node, options.settings));
         tokio::select! {
             error = running => Err(error.into()),
-            () = bailee_kafka::serve(clients, broker.clone()) => anyhow::Ok(()),
+            () = bailee_kafka::serve(clients, broker.clone(), sockets) => anyhow::Ok(()),
+            () = broker.do_chores() => Ok(()),
         }
     };
     // Boxed and kept, so that the folder stays locked until the store is closed.
@@ -81,6 +86,12 @@ fn runtime() -> io::Result<Runtime> {
             Builder::new_multi_thread().worker_threads(threads.min(MAX_WORKER_THREADS)).enable_all().build()
         }
     }
+}
+
+/// Clients must not use up the file descriptors, since a node that cannot open a file stops.
+fn client_sockets() -> io::Result<usize> {
+    let files = rlimit::increase_nofile_limit(MAX_FILES)?;
+    Ok((files - OWN_FILES.min(files / 2)) as usize)
 }
 
 fn start_logging(level: LevelFilter) {

@@ -21,9 +21,11 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{Delivery, Fetch, LiveSession, ShareResponse, refuse_each};
-use crate::read::{MAX_RESPONSE_BYTES, MAX_WAIT, Selection};
+use crate::read::{MAX_RESPONSE_BYTES, Selection};
 use crate::{Broker, Client};
 
+/// A longer wait is cut to this, and the client asks again.
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(300);
 /// How long past the client's wait a leader's answer is waited for.
 const GRACE: Duration = Duration::from_secs(1);
 /// Staying a while lets acknowledgements and the next acquisition share a command. Moving on keeps
@@ -50,6 +52,7 @@ pub(super) struct Poll<'a> {
     receipts: MutexGuard<'a, Receipts>,
     /// The budget is with the first.
     lanes: Vec<Lane>,
+    min_bytes: u32,
     deadline: Instant,
     interrupt: CancellationToken,
 }
@@ -61,11 +64,11 @@ impl<'a> Poll<'a> {
         live: &'a LiveSession,
         fetch: Fetch,
         response: &mut ShareResponse,
-    ) -> Result<Option<Self>, Refusal> {
+    ) -> Option<Self> {
         let mut deadline = Instant::now() + fetch.wait.min(MAX_WAIT);
-        let (partitions, interrupt) = live.begin_fetch(&fetch, client)?;
+        let (partitions, interrupt) = live.begin_fetch(client);
         if fetch.budget.records == 0 || fetch.budget.bytes == 0 || interrupt.is_cancelled() {
-            return Ok(None);
+            return None;
         }
         let broker = client.broker();
         let routes =
@@ -81,7 +84,7 @@ impl<'a> Poll<'a> {
             }
         }
         if by_coordinator.is_empty() {
-            return Ok(None);
+            return None;
         }
 
         let mut receipts = live.receipts.lock().await;
@@ -96,12 +99,12 @@ impl<'a> Poll<'a> {
         let mut lanes: Vec<_> = by_coordinator.into_iter().map(lane).collect();
         rotate(&mut lanes, start + receipts.fetches / FETCHES_PER_TURN);
         receipts.fetches += 1;
-        Ok(Some(Self { broker, live, receipts, lanes, deadline, interrupt }))
+        Some(Self { broker, live, receipts, lanes, min_bytes: fetch.min_bytes, deadline, interrupt })
     }
 
     /// The acquisition to send with the acknowledgements, if they go to its coordinator.
-    pub fn first_try(&self) -> (CoordinatorId, Acquire) {
-        (self.lanes[0].coordinator, self.lanes[0].acquire.clone())
+    pub fn first_try(&self) -> Option<(CoordinatorId, Acquire)> {
+        (self.min_bytes <= 1).then(|| (self.lanes[0].coordinator, self.lanes[0].acquire.clone()))
     }
 
     /// Takes the outcome of [`Poll::first_try`], if that was sent.
@@ -135,6 +138,9 @@ impl<'a> Poll<'a> {
 
     /// Ends with the budget at the lane that answered.
     async fn search(&mut self, mut first_is_empty: bool) -> Result<Worked, Refusal> {
+        if self.min_bytes > 1 {
+            self.wait_for_enough().await;
+        }
         // Past the deadline, each lane that has records still gets one try.
         let mut late_moves = self.lanes.len();
         loop {
@@ -156,6 +162,20 @@ impl<'a> Poll<'a> {
         }
     }
 
+    /// Waits until one lane has the bytes that the client wants at least, or else until the deadline.
+    async fn wait_for_enough(&mut self) {
+        let watches: FuturesUnordered<_> = (0..self.lanes.len()).map(|place| self.watch(place)).collect();
+        let stocked = watches.filter_map(std::future::ready).next().await;
+        self.cancel(&self.lanes);
+        self.lanes.swap(0, stocked.unwrap_or(0));
+        self.min_bytes = 0;
+    }
+
+    /// Gives back the lane's place once it has records, or nothing at the deadline.
+    async fn watch(&self, place: usize) -> Option<usize> {
+        self.wait::<Done>(&self.lanes[place], self.deadline, true).await.ok().map(|_| place)
+    }
+
     /// Waits with the budget at the first lane while the others watch. Returns what the budget got,
     /// and the lane that has records if there is one.
     async fn wait_on_all(&self) -> Result<(Worked, Option<usize>), Refusal> {
@@ -164,10 +184,7 @@ impl<'a> Poll<'a> {
         if others.is_empty() {
             return Ok((budget.await?, None));
         }
-        let watch = |(place, lane)| async move {
-            self.wait::<Done>(lane, self.deadline, true).await.ok().map(|_| place)
-        };
-        let watches: FuturesUnordered<_> = (1..).zip(others).map(watch).collect();
+        let watches: FuturesUnordered<_> = (1..self.lanes.len()).map(|place| self.watch(place)).collect();
         let mut stocked = watches.filter_map(std::future::ready);
         let found = tokio::select! {
             biased;
@@ -191,6 +208,7 @@ impl<'a> Poll<'a> {
             acquire: lane.acquire.clone(),
             wait_ms: deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as u32,
             watch_only,
+            min_bytes: self.min_bytes,
         };
         self.broker.node.ask(lane.coordinator, wait).await
     }

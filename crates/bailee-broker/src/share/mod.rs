@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bailee_cluster::{HOLD, within};
+use bailee_core::group::{check_group_name, check_member_id};
 use bailee_proto::{
     Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
     Refusal, Work, Worked,
@@ -14,11 +15,14 @@ use bailee_proto::{
 use bytes::Bytes;
 use futures::future::join_all;
 
-use self::fetch::Poll;
+use self::fetch::{MAX_WAIT, Poll};
 pub(crate) use self::session::LiveSession;
 use self::session::{CLOSE, OPEN};
 use crate::client::MemberName;
 use crate::{Broker, Client};
+
+/// Of one request. A member's locks are far fewer, and the rest would only swell the log.
+const MAX_ACK_RANGES: usize = 200_000;
 
 pub struct ShareRequest {
     pub group: String,
@@ -35,6 +39,8 @@ pub struct Fetch {
     pub add: Vec<PartitionId>,
     pub forget: Vec<PartitionId>,
     pub budget: Budget,
+    /// Wait for about this many bytes, if not for longer than `wait`.
+    pub min_bytes: u32,
     pub wait: Duration,
 }
 
@@ -58,6 +64,8 @@ impl Client {
     /// After [`Reason::FencedSession`], close the connection: the member has moved on.
     pub async fn share(&self, request: ShareRequest) -> Result<ShareResponse, Refusal> {
         let ShareRequest { group, member, epoch, acks, fetch } = request;
+        check_group_name(&group)?;
+        check_member_id(&member)?;
         let name = (group, member);
         match (epoch, &fetch) {
             (OPEN, None) => return Err(Reason::WrongSessionEpoch.because("only a fetch can open a session")),
@@ -67,15 +75,15 @@ impl Client {
             _ if epoch < CLOSE => {
                 return Err(Reason::WrongSessionEpoch.because(format!("{epoch} is not a session epoch")));
             }
+            _ if acks.iter().map(|acks| acks.ranges.len()).sum::<usize>() > MAX_ACK_RANGES => {
+                return Err(Reason::InvalidRequest
+                    .because(format!("a request acknowledges at most {MAX_ACK_RANGES} ranges")));
+            }
             _ => {}
         }
-        let live = match (self.enter_session(&name, epoch, fetch.is_some()).await, &fetch) {
-            (Err(refusal), Some(fetch)) if refusal.reason() == Reason::UnknownGroup => {
-                let refusal = Reason::NotSubscribed.because(refusal.message);
-                let refused_fetches = refuse_each(fetch.add.iter().copied(), &refusal).collect();
-                return Ok(ShareResponse { refused_fetches, ..ShareResponse::default() });
-            }
-            (live, _) => live?,
+        let live = match self.enter_session(&name, epoch, fetch.as_ref()).await {
+            Ok(live) => live,
+            Err(refusal) => return self.without_session(refusal, epoch, &acks, fetch).await,
         };
         let result = self.exchange(&name, &live, acks, fetch.filter(|_| epoch != CLOSE)).await;
         match &result {
@@ -84,6 +92,40 @@ impl Client {
             _ => {}
         }
         result
+    }
+
+    /// A stock client drops its acknowledgements when a whole request is refused, so where it can,
+    /// this refuses partitions instead.
+    async fn without_session(
+        &self,
+        refusal: Refusal,
+        epoch: i32,
+        acks: &[PartitionAcks],
+        fetch: Option<Fetch>,
+    ) -> Result<ShareResponse, Refusal> {
+        let mut response = ShareResponse::default();
+        match (refusal.reason(), fetch) {
+            (Reason::UnknownGroup, Some(fetch)) => {
+                let refusal = Reason::NotSubscribed.because("the share group does not exist");
+                response.refused_fetches.extend(refuse_each(fetch.add, &refusal));
+            }
+            // As in Kafka, or the client would ask again at once.
+            (Reason::TooManySessions, Some(fetch)) => {
+                self.unless_ended(tokio::time::sleep(fetch.wait.min(MAX_WAIT))).await;
+                return Err(refusal);
+            }
+            // What the request says of the session's partitions is lost, so the client must start over.
+            (Reason::TimedOut, Some(fetch))
+                if epoch == OPEN || !(fetch.add.is_empty() && fetch.forget.is_empty()) =>
+            {
+                return Err(Reason::UnknownSession.because(refusal.message));
+            }
+            (Reason::TimedOut, _) => {
+                response.refused_acks.extend(refuse_each(acks.iter().map(|acks| acks.partition), &refusal));
+            }
+            _ => return Err(refusal),
+        }
+        Ok(response)
     }
 
     async fn exchange(
@@ -95,10 +137,10 @@ impl Client {
     ) -> Result<ShareResponse, Refusal> {
         let mut response = ShareResponse::default();
         let poll = match fetch {
-            Some(fetch) => Poll::begin(self, live, fetch, &mut response).await?,
+            Some(fetch) => Poll::begin(self, live, fetch, &mut response).await,
             None => None,
         };
-        let rider = poll.as_ref().map(Poll::first_try);
+        let rider = poll.as_ref().and_then(Poll::first_try);
         let granted = self.broker.acknowledge(live, acks, rider, &mut response).await?;
         if let Some(poll) = poll {
             poll.finish(granted, &mut response).await?;

@@ -9,16 +9,18 @@ use std::sync::atomic::Ordering;
 
 use bailee_cluster::{HOLD, within};
 use bailee_proto::{
-    CoordinatorId, EndSession, Ending, MemberKey, OpenSession, PartitionId, Reason, Refusal, Session,
-    SessionOpened,
+    ChangeSession, CoordinatorId, EndSession, Ending, MemberKey, OpenSession, PartitionId, Reason, Refusal,
+    Session, SessionOpened,
 };
 use parking_lot::Mutex;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::Fetch;
 use super::fetch::Receipts;
 use crate::Client;
 use crate::client::MemberName;
+use crate::settings::table::MAX_SESSIONS;
 
 pub(super) const OPEN: i32 = 0;
 pub(super) const CLOSE: i32 = -1;
@@ -31,6 +33,8 @@ pub(crate) struct LiveSession {
     progress: Mutex<Progress>,
     /// Held for the length of a fetch.
     pub(super) receipts: tokio::sync::Mutex<Receipts>,
+    /// Counts against the node's limit. An adopted session is let in even without one.
+    seat: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 struct Progress {
@@ -43,28 +47,12 @@ struct Progress {
 }
 
 impl LiveSession {
-    /// Applies the fetch's changes, and ends any earlier fetch's wait. Returns the partitions to
-    /// fetch from, and what will end this fetch's wait.
-    pub(super) fn begin_fetch(
-        &self,
-        fetch: &Fetch,
-        client: &Client,
-    ) -> Result<(Vec<PartitionId>, CancellationToken), Refusal> {
+    /// Ends any earlier fetch's wait. Returns the partitions to fetch from, and what will end this
+    /// fetch's wait.
+    pub(super) fn begin_fetch(&self, client: &Client) -> (Vec<PartitionId>, CancellationToken) {
         let mut progress = self.progress.lock();
-        if progress.partitions.len()
-            + fetch.add.iter().filter(|added| !progress.partitions.contains(added)).count()
-            > MAX_PARTITIONS
-        {
-            return Err(
-                Reason::InvalidRequest.because(format!("a session has at most {MAX_PARTITIONS} partitions"))
-            );
-        }
-        progress.partitions.extend(&fetch.add);
-        for forgotten in &fetch.forget {
-            progress.partitions.remove(forgotten);
-        }
         std::mem::replace(&mut progress.interrupt, client.ended.child_token()).cancel();
-        Ok((progress.partitions.iter().copied().collect(), progress.interrupt.clone()))
+        (progress.partitions.iter().copied().collect(), progress.interrupt.clone())
     }
 
     fn advance(&self, epoch: i32) -> Result<(), Refusal> {
@@ -82,64 +70,80 @@ impl LiveSession {
 }
 
 impl Client {
-    /// The session that a request with this epoch belongs to, moved on to its next epoch.
+    /// The session that a request with this epoch belongs to, moved on to its next epoch and with
+    /// the fetch's changes to its partitions.
     pub(super) async fn enter_session(
         &self,
         name: &MemberName,
         epoch: i32,
-        is_fetch: bool,
+        fetch: Option<&Fetch>,
     ) -> Result<Arc<LiveSession>, Refusal> {
         let known = self.find_member(name).and_then(|member| member.session.lock().clone());
-        let Some(live) = known.filter(|_| epoch != OPEN) else {
-            return self.open_session(name, epoch, None).await;
-        };
-        if let Err(refusal) = live.advance(epoch) {
-            // The member may have been at another node since it was last here.
-            self.broker.catch_up().await?;
-            if self.broker.node.catalogue(|catalogue| catalogue.session(&live.key)) == Some(live.session) {
-                return Err(refusal);
+        let seat = known.as_ref().and_then(|live| live.seat.clone());
+        let live = match known {
+            Some(live) if epoch != OPEN && self.continues(&live, epoch, fetch.is_some()).await? => {
+                self.attach(name)?;
+                live
             }
-            return self.open_session(name, epoch, None).await;
+            _ => self.open_session(name, epoch, fetch.filter(|_| epoch == OPEN), seat).await?,
+        };
+        let changed =
+            fetch.filter(|_| epoch > OPEN).map(|fetch| fetch.applied_to(&live.progress.lock().partitions));
+        if let Some(partitions) = changed.transpose()?.flatten() {
+            let (member, token) = (live.key.clone(), live.session.token);
+            let change = ChangeSession { member, token, partitions: partitions.iter().copied().collect() };
+            let changed = within(HOLD, self.broker.node.call(CoordinatorId::GROUP, change)).await;
+            changed.inspect_err(|_| self.forget_session(name, &live))?;
+            live.progress.lock().partitions = partitions;
         }
-        let reconnected = live.progress.lock().connection != self.connection;
-        if is_fetch && reconnected && self.forgets_acks_on_reconnect.load(Ordering::Relaxed) {
-            let partitions = live.progress.lock().partitions.clone();
-            return self.open_session(name, epoch, Some(partitions)).await;
-        }
-        self.attach(name)?;
         Ok(live)
     }
 
-    /// Opens or adopts the session. Later fetches name only changes to its partitions, so unless
-    /// those are known an adopted session starts from the member's assignment.
+    /// Whether the request carries on the session as this node has it. If not, it is adopted anew.
+    async fn continues(&self, live: &LiveSession, epoch: i32, is_fetch: bool) -> Result<bool, Refusal> {
+        let (advanced, node) = (live.advance(epoch), &self.broker.node);
+        if advanced.is_err() || node.catalogue(|catalogue| catalogue.group_by_id(live.key.group).is_none()) {
+            // The member may have been at another node since it was last here, or its group deleted.
+            self.broker.catch_up().await?;
+            if node.catalogue(|catalogue| catalogue.session(&live.key)) != Some(live.session) {
+                return Ok(false);
+            }
+        }
+        advanced?;
+        let reconnected = live.progress.lock().connection != self.connection;
+        Ok(!(is_fetch && reconnected && self.forgets_acks_on_reconnect.load(Ordering::Relaxed)))
+    }
+
+    /// Opens the session with its first fetch, or else adopts it.
     async fn open_session(
         &self,
         name: &MemberName,
         epoch: i32,
-        known: Option<BTreeSet<PartitionId>>,
+        first_fetch: Option<&Fetch>,
+        seat: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Result<Arc<LiveSession>, Refusal> {
+        let seat = seat.or_else(|| self.broker.sessions.clone().try_acquire_owned().ok().map(Arc::new));
+        if seat.is_none() && epoch == OPEN {
+            return Err(
+                Reason::TooManySessions.because(format!("the node has reached {}", MAX_SESSIONS.name))
+            );
+        }
         let (group, member) = name.clone();
         let restart = epoch == OPEN || self.forgets_acks_on_reconnect.load(Ordering::Relaxed);
-        let open = OpenSession { group, member: member.clone(), must_exist: epoch != OPEN, restart };
-        let SessionOpened { session, assignment } =
+        let partitions = first_fetch.map(|fetch| fetch.applied_to(&BTreeSet::new())).transpose()?;
+        let partitions = partitions.map(|added| added.into_iter().flatten().collect());
+        let open = OpenSession { group, member: member.clone(), partitions, restart };
+        let SessionOpened { session, partitions } =
             within(HOLD, self.broker.node.call(CoordinatorId::GROUP, open)).await?;
 
-        let assigned = assignment.topics.iter().filter(|_| epoch != OPEN);
-        let assigned =
-            assigned.flat_map(|topic| (0..topic.partitions).map(|index| topic.topic.partition(index)));
-        let progress = Progress {
+        let progress = Mutex::new(Progress {
             next_epoch: epoch_after(epoch),
-            partitions: known.unwrap_or_else(|| assigned.collect()),
+            partitions: partitions.iter().collect(),
             connection: self.connection,
             interrupt: CancellationToken::new(),
-        };
-        let key = MemberKey { group: session.group, member };
-        let live = Arc::new(LiveSession {
-            key,
-            session,
-            progress: Mutex::new(progress),
-            receipts: Default::default(),
         });
+        let key = MemberKey { group: session.group, member };
+        let live = Arc::new(LiveSession { key, session, progress, receipts: Default::default(), seat });
 
         let member = self.attach(name)?;
         let mut current = member.session.lock();
@@ -165,6 +169,31 @@ impl Client {
             member.session.lock().take_if(|current| current.session == live.session);
         }
         self.detach(name);
+    }
+}
+
+impl Fetch {
+    /// The session's partitions after this fetch, or None if they stay as they are.
+    fn applied_to(
+        &self,
+        partitions: &BTreeSet<PartitionId>,
+    ) -> Result<Option<BTreeSet<PartitionId>>, Refusal> {
+        if self.add.iter().all(|added| partitions.contains(added))
+            && !self.forget.iter().any(|forgotten| partitions.contains(forgotten))
+        {
+            return Ok(None);
+        }
+        let mut changed = partitions.clone();
+        changed.extend(&self.add);
+        for forgotten in &self.forget {
+            changed.remove(forgotten);
+        }
+        if changed.len() > MAX_PARTITIONS {
+            return Err(
+                Reason::InvalidRequest.because(format!("a session has at most {MAX_PARTITIONS} partitions"))
+            );
+        }
+        Ok((changed != *partitions).then_some(changed))
     }
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use bailee_core::GroupMachine;
 use bailee_proto::{
-    BuryNode, ClearOutbox, Configure, CoordinatorId, Deliver, EndSession, Ending, Evict, Heartbeat,
-    MemberKey, NodeId, OutboxKey, Posted, Refusal, Vanished, question,
+    BuryNode, ClearOutbox, Configure, CoordinatorId, Deliver, Delivered, EndSession, Ending, Evict,
+    Heartbeat, MemberKey, Missed, NodeId, OutboxKey, Posted, Refusal, Vanished, question,
 };
 use tokio::time::Instant;
 
@@ -166,8 +166,20 @@ async fn deliver_next(node: &Node, to: CoordinatorId) -> Result<(), Refusal> {
         Some((letters.last()?.version, letters))
     };
     let (version, letters) = node.catalogue_when(next).await;
-    node.call(to, Deliver { from: CoordinatorId::GROUP, letters }).await?;
+    let Delivered { skipped } = node.call(to, Deliver { from: CoordinatorId::GROUP, letters }).await?;
+    skipped.iter().for_each(|missed| node.catalogue(|catalogue| log_skipped(catalogue, missed)));
     node.call(CoordinatorId::GROUP, ClearOutbox { through: OutboxKey { to, version } }).await.map(drop)
+}
+
+/// Starting at the latest offset is Kafka's default, and surprises nearly everyone once.
+fn log_skipped(catalogue: &GroupMachine, &Missed { group, topic, records }: &Missed) {
+    if let (Some(group), Ok(topic)) = (catalogue.group_by_id(group), catalogue.topic(topic)) {
+        tracing::warn!(
+            group = group.name,
+            topic = topic.name,
+            "a new group skipped {records} records, because its share.auto.offset.reset is latest"
+        );
+    }
 }
 
 async fn bury_dead_nodes(node: &Node, replica: &Replica) {

@@ -96,8 +96,16 @@ trait Duties {
     fn plan(&mut self, round: &mut Vec<Queued>, now: Moment) -> Option<Instant>;
 }
 
-/// Runs until it is dropped, or the term is over.
+/// Runs until it is dropped. Raft also refuses a write when it has not heard from a quorum lately,
+/// and the term may go on after that.
 pub(crate) async fn lead(node: &Node, replica: &Replica, term: u64) {
+    loop {
+        lead_until_refused(node, replica, term).await;
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn lead_until_refused(node: &Node, replica: &Replica, term: u64) {
     // From here on, every entry of an earlier term is either applied or lost for good.
     while replica.confirm_lead().await.is_none() {
         tokio::time::sleep(RETRY).await;
@@ -187,7 +195,7 @@ fn take_round(queue: &mut VecDeque<Queued>) -> Vec<Queued> {
     queue.drain(..count).collect()
 }
 
-/// Replicates and applies a round, and sends its outcomes. False if the term ended first.
+/// Replicates and applies a round, and sends its outcomes. False if Raft refused it or the term ended.
 async fn commit(replica: &Replica, term: u64, stamp: Stamp, commands: Vec<Queued>) -> bool {
     let mut round = Round { version: APPLY_VERSION, stamp, envelopes: Vec::with_capacity(commands.len()) };
     let (mut batches, mut replies) = (Vec::new(), Vec::with_capacity(commands.len()));

@@ -60,7 +60,12 @@ impl ShareDuties {
             }
             let queue = self.waiters.queue(group);
             let served = queue.map_while(|wait| {
-                (!stock.records.is_empty()).then(|| stock.claim(&wait.acquire).then_some(wait.session))
+                let is_enough = || {
+                    wait.min_bytes <= 1
+                        || machine.backlog_bytes(group, &wait.acquire.partitions) >= wait.min_bytes.into()
+                };
+                (!stock.records.is_empty())
+                    .then(|| (is_enough() && stock.claim(&wait.acquire)).then_some(wait.session))
             });
             let served: Vec<_> = served.flatten().collect();
             fillable.extend(served.iter().filter_map(|session| self.waiters.take(session)));

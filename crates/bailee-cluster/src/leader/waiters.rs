@@ -90,13 +90,15 @@ impl Waiters {
         self.queues.keys().copied().collect()
     }
 
-    /// Longest waiting first.
+    /// Longest waiting first, without those whose home has died: no one would get their records.
     pub fn queue(&self, group: GroupId) -> impl Iterator<Item = &Wait> {
         self.queues
             .get(&group)
             .into_iter()
             .flat_map(BTreeMap::values)
-            .map(|holder| &self.by_holder[holder].waiter.wait)
+            .map(|holder| &self.by_holder[holder].waiter)
+            .filter(|waiter| !waiter.reply.is_closed())
+            .map(|waiter| &waiter.wait)
     }
 
     fn remove(&mut self, holder: HolderId) -> Option<Waiter> {

@@ -121,10 +121,10 @@ impl Link {
                     }
                 }
                 Some(frame::Kind::Pulse(pulse)) => {
-                    pulse
-                        .claims
-                        .iter()
-                        .for_each(|claim| node.peers.leaders.observe(claim.coordinator, peer, claim.term));
+                    for claim in pulse.claims {
+                        node.peers.leaders.observe(claim.coordinator, peer, claim.term);
+                    }
+                    node.peers.note_disk_alarm(peer, pulse.disk_alarm);
                 }
                 Some(frame::Kind::Greeting(_)) | None => {}
             }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use bailee_proto::{Charter, CoordinatorId, NodeId, Pulse, ReplicaId, request, response};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
 use self::leaders::Leaders;
 use self::link::Link;
@@ -28,6 +28,10 @@ const BEATS_UNTIL_DOWN: i32 = 5;
 const BEATS_UNTIL_RELINK: i32 = 25;
 /// Extra patience with a peer not yet seen: nodes that are started together come up a little apart.
 const BEATS_OF_GRACE: i32 = 10;
+/// A gap between two of this node's own beats that counts as a stall.
+const STALL: Duration = Duration::from_secs(1);
+/// Long enough to read the hang-ups that queued during a stall.
+const AFTER_STALL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Health {
@@ -42,6 +46,13 @@ pub(crate) struct Peers {
     pub leaders: Leaders,
     others: BTreeMap<NodeId, Peer>,
     health: watch::Sender<BTreeMap<NodeId, Health>>,
+    disk_alarms: Mutex<BTreeMap<NodeId, String>>,
+    rhythm: Mutex<Rhythm>,
+}
+
+struct Rhythm {
+    last_beat: Instant,
+    steady_from: Instant,
 }
 
 struct Peer {
@@ -62,7 +73,26 @@ impl Peers {
             charter.founders.iter().filter(|&&replica| replica != own).map(peer).collect();
         let health =
             others.keys().map(|&node| (node, Health::Unsure)).chain([(own.node(), Health::Up)]).collect();
-        Self { own, leaders: Leaders::new(charter), others, health: watch::Sender::new(health) }
+        let rhythm = Mutex::new(Rhythm { last_beat: Instant::now(), steady_from: Instant::now() });
+        let (leaders, health) = (Leaders::new(charter), watch::Sender::new(health));
+        Self { own, leaders, others, health, disk_alarms: Mutex::default(), rhythm }
+    }
+
+    pub fn was_stalled(&self) -> bool {
+        let rhythm = self.rhythm.lock();
+        rhythm.last_beat.elapsed() > STALL || Instant::now() < rhythm.steady_from
+    }
+
+    pub fn note_disk_alarm(&self, node: NodeId, alarm: Option<String>) {
+        let mut alarms = self.disk_alarms.lock();
+        match alarm {
+            Some(alarm) => alarms.insert(node, alarm),
+            None => alarms.remove(&node),
+        };
+    }
+
+    pub fn find_disk_alarm(&self, matters: impl Fn(NodeId) -> bool) -> Option<String> {
+        self.disk_alarms.lock().iter().find(|&(&node, _)| matters(node)).map(|(_, alarm)| alarm.clone())
     }
 
     pub fn watch_health(&self) -> watch::Receiver<BTreeMap<NodeId, Health>> {
@@ -109,7 +139,11 @@ impl Peers {
     }
 
     fn pulse(&self) {
-        let pulse = Pulse { claims: self.leaders.claims_of(self.own.node()) };
+        let own = self.own.node();
+        let pulse = Pulse {
+            claims: self.leaders.claims_of(own),
+            disk_alarm: self.find_disk_alarm(|node| node == own),
+        };
         self.others.keys().filter_map(|&node| self.link(node)).for_each(|link| link.send(pulse.clone()));
     }
 
@@ -126,6 +160,13 @@ impl Peers {
     fn heard_from(&self, node: NodeId) {
         if self.others[&node].silent_beats.swap(0, Ordering::Relaxed) != 0 {
             self.set_health(node, Health::Up);
+        }
+    }
+
+    fn note_beat(&self) {
+        let (mut rhythm, now) = (self.rhythm.lock(), Instant::now());
+        if now - std::mem::replace(&mut rhythm.last_beat, now) > STALL {
+            rhythm.steady_from = now + AFTER_STALL;
         }
     }
 
@@ -156,6 +197,7 @@ async fn beat(node: &Node) {
     beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         beats.tick().await;
+        node.peers.note_beat();
         node.peers.count_silence();
         for replica in node.replicas.values().filter(|replica| replica.raft.is_leader()) {
             // A Raft group that has stopped is reported by its own task.

@@ -6,11 +6,10 @@ mod upkeep;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bailee_core::share::read_log;
-use bailee_core::{GroupMachine, Machine, ShareMachine};
+use bailee_core::{Fault, GroupMachine, Machine, Rows, ShareMachine};
 use bailee_proto::{
-    BatchId, CoordinatorId, LogSlices, Outcome, Question, ReadLogs, ReadPoint, StoredBatch, StoredBatches,
-    question, request, response,
+    BatchId, CoordinatorId, Outcome, Question, ReadLogs, ReadPoint, StoredBatch, StoredBatches, question,
+    request, response,
 };
 use bailee_store::{Batches, Log, Store};
 use bytes::Bytes;
@@ -121,6 +120,13 @@ impl Replica {
                 async move { Some(ReadPoint { index: replica.confirm_lead().await? }.into()) }.boxed()
             }
             Some(question::Kind::ReadLogs(read)) => self.clone().read_logs(read).boxed(),
+            Some(question::Kind::Locate(locate)) => self
+                .clone()
+                .answer_from_state(move |machine, rows| Ok(machine.locate(rows, &locate)?.into()))
+                .boxed(),
+            Some(question::Kind::ReadProgress(read)) => {
+                self.clone().answer_from_state(move |machine, _| Ok(machine.progress(&read).into())).boxed()
+            }
             Some(question) => self.inbox.ask(question).boxed(),
             None => futures::future::ready(None).boxed(),
         }
@@ -150,24 +156,33 @@ impl Replica {
         blocking(move || Ok(first_batches(&ids, max_bytes, read))).await.unwrap_or(found)
     }
 
+    async fn answer_from_state(
+        self: Arc<Self>,
+        answer: impl FnOnce(&ShareMachine, &dyn Rows) -> Result<Outcome, Fault>,
+    ) -> Option<Outcome> {
+        self.confirm_lead().await?;
+        self.read_state(answer)
+    }
+
     async fn read_logs(self: Arc<Self>, read: ReadLogs) -> Option<Outcome> {
-        let Rules::Share(state) = &self.rules else { return None };
         let deadline = Instant::now() + Duration::from_millis(read.wait_ms.into());
         self.confirm_lead().await?;
-        let mut applied = state.watch_applied();
+        let mut applied = self.state.watch_applied();
         loop {
-            let slices = {
-                let state = state.lock();
-                let slices = read_log(state.coordinator.machine(), &state.rows, &read);
-                slices
-                    .inspect_err(|fault| tracing::error!(coordinator = %self.id, "cannot read: {fault}"))
-                    .ok()?
-            };
-            let has_news = slices.iter().any(|slice| slice.refusal.is_some() || !slice.batches.is_empty());
+            let found = self.read_state(|machine, rows| machine.read_logs(rows, &read))?;
+            let has_news =
+                found.slices.iter().any(|slice| slice.refusal.is_some() || !slice.batches.is_empty());
             if has_news || tokio::time::timeout_at(deadline, changed(&mut applied)).await.is_err() {
-                return Some(LogSlices { slices }.into());
+                return Some(found.into());
             }
         }
+    }
+
+    fn read_state<T>(&self, read: impl FnOnce(&ShareMachine, &dyn Rows) -> Result<T, Fault>) -> Option<T> {
+        let Rules::Share(state) = &self.rules else { return None };
+        let state = state.lock();
+        let found = read(state.coordinator.machine(), &state.rows);
+        found.inspect_err(|fault| tracing::error!(coordinator = %self.id, "cannot read: {fault}")).ok()
     }
 }
 

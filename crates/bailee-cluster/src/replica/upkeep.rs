@@ -1,16 +1,19 @@
 //! Checkpointing each replica, and purging the log behind it.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::Replica;
-use crate::{LogPolicy, Node};
+use crate::{Error, LogPolicy, Node};
 
 /// Entries stay in memory for one to two of these, unless newer ones push them out.
 const TAIL_AGE: Duration = Duration::from_secs(10);
+/// Even to free disk space, the log keeps this much, so that a healthy follower needs no snapshot.
+const MIN_LOG_AGE: Duration = Duration::from_secs(3);
 
 /// Where a log stood at a checkpoint.
 #[derive(Clone, Copy)]
@@ -27,7 +30,8 @@ struct Marks {
     last_index: Option<u64>,
 }
 
-pub(crate) async fn keep_up(node: Arc<Node>) {
+/// Ends only when storage fails.
+pub(crate) async fn keep_up(node: Arc<Node>) -> Result<(), Error> {
     let policy = node.config.log;
     let mut replicas: Vec<_> = node.replicas.values().map(|replica| (replica, Marks::default())).collect();
     let (mut checkpoints, mut ageing) = (interval(policy.checkpoint_interval), interval(TAIL_AGE));
@@ -37,18 +41,19 @@ pub(crate) async fn keep_up(node: Arc<Node>) {
         tokio::select! {
             _ = ageing.tick() => node.store.age_tail(),
             _ = checkpoints.tick() => for (replica, marks) in &mut replicas {
-                tend(replica, marks, &policy).await;
+                tend(replica, marks, &policy).await?;
             },
         }
     }
 }
 
-/// Errors mean that Raft has stopped, which the replica's own task reports.
-async fn tend(replica: &Replica, marks: &mut Marks, policy: &LogPolicy) {
+/// Raft's errors mean that it has stopped, which the replica's own task reports.
+async fn tend(replica: &Replica, marks: &mut Marks, policy: &LogPolicy) -> io::Result<()> {
+    let wanted = replica.log.collect_garbage().await?;
     let (at, appended_bytes) = (Instant::now(), replica.log.appended_bytes());
     // Purge first, since the latest mark's checkpoint has by now had time to finish.
     if !replica.transfers.is_sending()
-        && let Some(index) = marks.take_expired(at, appended_bytes, policy)
+        && let Some(index) = marks.take_expired(at, appended_bytes, policy).max(wanted.min(marks.settled(at)))
     {
         drop(replica.raft.trigger().purge_log(index).await);
     }
@@ -57,9 +62,14 @@ async fn tend(replica: &Replica, marks: &mut Marks, policy: &LogPolicy) {
         marks.kept.push_back(Mark { at, index, appended_bytes });
         drop(replica.raft.trigger().snapshot().await);
     }
+    Ok(())
 }
 
 impl Marks {
+    fn settled(&self, now: Instant) -> Option<u64> {
+        self.kept.iter().rfind(|mark| now - mark.at >= MIN_LOG_AGE).map(|mark| mark.index)
+    }
+
     /// The index up to which the log is older or longer than the policy keeps.
     fn take_expired(&mut self, now: Instant, appended_bytes: u64, policy: &LogPolicy) -> Option<u64> {
         let expired = |mark: &Mark| {

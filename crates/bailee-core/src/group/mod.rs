@@ -3,8 +3,12 @@
 //! It is off the data path. Every node has a replica, and reads it to route requests. What the
 //! share coordinators need to know of it reaches them through the [`Outbox`].
 
+mod assignment;
+mod assignor;
 mod homes;
 mod membership;
+mod names;
+mod offsets;
 mod outbox;
 pub mod rules;
 mod sessions;
@@ -22,11 +26,13 @@ use crate::coordinator::{Context, Machine, Stop};
 use crate::rows::{Fault, Rows, Tag};
 use crate::table::{Cell, Persistent, Table};
 
+pub use names::{check_group_name, check_heartbeat, check_member_id, check_topic_name};
 pub use outbox::Outbox;
 pub use topics::{PARTITIONS_PER_RUN, coordinator_of};
 
 pub struct GroupMachine {
     catalogue: Cell<CatalogueRow>,
+    cluster_settings: Cell<SettingsRow>,
     nodes: Table<NodeId, NodeRow>,
     homes: Cell<HomesRow>,
     topics: Table<TopicId, TopicRow>,
@@ -48,6 +54,7 @@ impl Default for GroupMachine {
     fn default() -> Self {
         Self {
             catalogue: Cell::new(Tag::Catalogue),
+            cluster_settings: Cell::new(Tag::ClusterSettings),
             nodes: Table::new(Tag::Node),
             homes: Cell::new(Tag::Homes),
             topics: Table::new(Tag::Topic),
@@ -72,9 +79,12 @@ impl GroupMachine {
         self.seat_founders(&nodes);
         let catalogue = self.catalogue.get_mut();
         catalogue.share_coordinators = share_coordinators;
-        if std::mem::replace(&mut catalogue.policy, policy) != policy {
-            for group in self.groups_where(|_, _| true) {
-                self.post_rules(group);
+        let former = std::mem::replace(&mut catalogue.policy, policy);
+        for group in self.groups_where(|_, _| former != policy) {
+            self.post_rules(group);
+            if former.assignor != policy.assignor {
+                self.groups.get_or_default(group).assigned_wall_ms = 0;
+                self.raise_epoch(group);
             }
         }
     }
@@ -85,9 +95,10 @@ impl GroupMachine {
         catalogue.last_id
     }
 
-    fn tables(&mut self) -> [&mut dyn Persistent; 10] {
+    fn tables(&mut self) -> [&mut dyn Persistent; 11] {
         [
             &mut self.catalogue,
+            &mut self.cluster_settings,
             &mut self.nodes,
             &mut self.homes,
             &mut self.topics,
@@ -109,6 +120,13 @@ impl Machine for GroupMachine {
             Kind::CreateTopic(create) => return Ok(self.create_topic(create).into()),
             Kind::DeleteTopic(delete) => return Ok(self.delete_topic(delete.id).into()),
             Kind::AlterGroup(alter) => return Ok(self.alter_group(&alter).into()),
+            Kind::AlterTopic(alter) => return Ok(self.alter_topic(&alter).into()),
+            Kind::AlterCluster(alter) => return Ok(self.alter_cluster(&alter).into()),
+            Kind::AddPartitions(add) => return Ok(self.add_partitions(add).into()),
+            Kind::DeleteGroup(delete) => return Ok(self.delete_group(&delete.group).into()),
+            Kind::ResetOffsets(reset) => return Ok(self.reset_offsets(reset).into()),
+            Kind::DeleteOffsets(delete) => return Ok(self.delete_offsets(&delete).into()),
+            Kind::ChangeSession(change) => self.change_session(change)?,
             Kind::NewProducer(_) => return Ok(ProducerId { id: self.new_id() }.into()),
             Kind::Heartbeat(heartbeat) => return Ok(self.heartbeat(heartbeat, wall_ms).into()),
             Kind::OpenSession(open) => return Ok(self.open_session(open, wall_ms).into()),

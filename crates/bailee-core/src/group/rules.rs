@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use bailee_proto::{GroupPolicy, GroupRules};
+use bailee_proto::group_rules::Start;
+use bailee_proto::{Assignor, Done, GroupPolicy, GroupRules};
+use jiff::fmt::temporal::SpanParser;
+use jiff::{SignedDuration, SpanRelativeTo};
+
+use super::check_topic_name;
 
 const SECOND: u32 = 1000;
 const HOUR: u32 = 3600 * SECOND;
@@ -10,8 +15,21 @@ const HOUR: u32 = 3600 * SECOND;
 /// The longest lock that any setting allows.
 pub const MAX_LOCK_MS: u32 = 12 * HOUR;
 
-const OFFSET_RESET: &str = "share.auto.offset.reset";
+pub const OFFSET_RESET: &str = "share.auto.offset.reset";
+pub const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
+pub const COPY_RECORD: &str = "errors.deadletterqueue.copy.record.enable";
 const MAY_RENEW: &str = "share.renew.acknowledge.enable";
+const BY_DURATION: &str = "by_duration:";
+
+/// The settings that are one of two words, with the default first.
+const CHOICES: [(&str, [&str; 2]); 4] = [
+    (MAY_RENEW, ["true", "false"]),
+    (COPY_RECORD, ["false", "true"]),
+    // With no transactions, every record is committed.
+    ("share.isolation.level", ["read_uncommitted", "read_committed"]),
+    // In Kafka this only chooses the thread that computes an assignment.
+    ("share.assignor.offload.enable", ["true", "false"]),
+];
 
 /// A number that a group sets as `share.NAME`. Brokers set its default as `group.share.NAME`, and
 /// its bounds as `group.share.min.NAME` and `group.share.max.NAME`.
@@ -20,12 +38,13 @@ pub struct Number {
     pub field: fn(&mut GroupRules) -> &mut u32,
 }
 
-pub const NUMBERS: [Number; 5] = [
+pub const NUMBERS: [Number; 6] = [
     Number { name: "record.lock.duration.ms", field: |rules| &mut rules.lock_ms },
     Number { name: "delivery.count.limit", field: |rules| &mut rules.delivery_limit },
     Number { name: "partition.max.record.locks", field: |rules| &mut rules.max_locks },
     Number { name: "session.timeout.ms", field: |rules| &mut rules.session_timeout_ms },
     Number { name: "heartbeat.interval.ms", field: |rules| &mut rules.heartbeat_ms },
+    Number { name: "assignment.interval.ms", field: |rules| &mut rules.assignment_interval_ms },
 ];
 
 impl Number {
@@ -43,7 +62,9 @@ pub const DEFAULT_POLICY: GroupPolicy = {
         session_timeout_ms: 45 * SECOND,
         heartbeat_ms: SECOND,
         may_renew: true,
-        start_at_earliest: false,
+        start: None,
+        assignment_interval_ms: SECOND,
+        copies_dead: false,
     };
     GroupPolicy {
         defaults,
@@ -53,6 +74,7 @@ pub const DEFAULT_POLICY: GroupPolicy = {
             max_locks: 100,
             session_timeout_ms: SECOND,
             heartbeat_ms: 100,
+            assignment_interval_ms: 0,
             ..defaults
         },
         max: GroupRules {
@@ -61,9 +83,11 @@ pub const DEFAULT_POLICY: GroupPolicy = {
             max_locks: 100_000,
             session_timeout_ms: HOUR,
             heartbeat_ms: 60 * SECOND,
+            assignment_interval_ms: 60 * SECOND,
             ..defaults
         },
         max_members: 10_000,
+        assignor: Assignor::All as i32,
     }
 };
 
@@ -90,15 +114,23 @@ pub(super) fn set(
     value: &str,
 ) -> Result<(), String> {
     let value = value.trim();
-    let choose = |no: &str, yes: &str| {
-        if value.eq_ignore_ascii_case(no) || value.eq_ignore_ascii_case(yes) {
-            return Ok(value.eq_ignore_ascii_case(yes));
+    if let Some((_, [usual, other])) = CHOICES.iter().find(|(choice, _)| *choice == name) {
+        if !value.eq_ignore_ascii_case(usual) && !value.eq_ignore_ascii_case(other) {
+            return Err(format!("{name} must be {usual} or {other}, not {value:?}"));
         }
-        Err(format!("{name} must be {no} or {yes}, not {value:?}"))
-    };
+        if name == MAY_RENEW {
+            rules.may_renew = value.eq_ignore_ascii_case("true");
+        }
+        return Ok(());
+    }
     match name {
-        OFFSET_RESET => rules.start_at_earliest = choose("latest", "earliest")?,
-        MAY_RENEW => rules.may_renew = choose("false", "true")?,
+        OFFSET_RESET => rules.start = parse_start(name, value)?,
+        DEAD_LETTER_TOPIC if value.is_empty() => rules.copies_dead = false,
+        DEAD_LETTER_TOPIC if value.starts_with("__") => return Err(format!("{name} must not begin with __")),
+        DEAD_LETTER_TOPIC => {
+            check_topic_name(value).map_err(|refusal| format!("{name}: {refusal}"))?;
+            rules.copies_dead = true;
+        }
         _ => {
             let number = number_named(name)?;
             let (min, max) = (number.of(policy.min), number.of(policy.max));
@@ -111,7 +143,35 @@ pub(super) fn set(
 }
 
 pub(super) fn check_name(name: &str) -> Result<(), String> {
-    if [OFFSET_RESET, MAY_RENEW].contains(&name) { Ok(()) } else { number_named(name).map(drop) }
+    let is_known = defaults(&DEFAULT_POLICY).any(|(known, _)| known == name);
+    if is_known { Ok(()) } else { Err(unknown(name)) }
+}
+
+/// Every group setting, with its value for a group that does not set it.
+pub fn defaults(policy: &GroupPolicy) -> impl Iterator<Item = (String, String)> {
+    let start = match policy.defaults.start {
+        None => "latest".into(),
+        Some(Start::Earliest(_)) => "earliest".into(),
+        Some(Start::AgeMs(ms)) => format!("{BY_DURATION}{}", SignedDuration::from_millis(ms as i64)),
+    };
+    let numbers = NUMBERS.iter().map(|it| (format!("share.{}", it.name), it.of(policy.defaults).to_string()));
+    let choices = CHOICES.iter().map(|&(name, [usual, _])| (name.into(), usual.into()));
+    numbers.chain(choices).chain([(OFFSET_RESET.into(), start), (DEAD_LETTER_TOPIC.into(), String::new())])
+}
+
+/// Reads a value of [`OFFSET_RESET`], given for the setting `name`.
+pub fn parse_start(name: &str, value: &str) -> Result<Option<Start>, String> {
+    let age_ms = |text: &str| {
+        let span = SpanParser::new().parse_span(text).ok()?;
+        u64::try_from(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_millis()).ok()
+    };
+    match value.to_ascii_lowercase().as_str() {
+        "latest" => Ok(None),
+        "earliest" => Ok(Some(Start::Earliest(Done {}))),
+        other => other.strip_prefix(BY_DURATION).and_then(age_ms).map(|ms| Some(Start::AgeMs(ms))).ok_or_else(|| {
+            format!("{name} must be latest, earliest or an ISO 8601 age such as {BY_DURATION}PT1H, not {value:?}")
+        }),
+    }
 }
 
 /// A member must be able to heartbeat before it times out.
@@ -127,5 +187,9 @@ pub fn check_timers(rules: &GroupRules) -> Result<(), String> {
 
 fn number_named(name: &str) -> Result<&'static Number, String> {
     let found = NUMBERS.iter().find(|number| name.strip_prefix("share.") == Some(number.name));
-    found.ok_or_else(|| format!("{name:?} is not a supported group setting"))
+    found.ok_or_else(|| unknown(name))
+}
+
+fn unknown(name: &str) -> String {
+    format!("{name:?} is not a supported group setting")
 }

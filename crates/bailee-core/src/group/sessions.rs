@@ -1,17 +1,16 @@
 //! Share sessions, as far as they must outlive the node that serves them.
 //!
-//! A session's partitions and epoch stay with its home. What is replicated lets any other node adopt
-//! it: the member's holder id, under which it keeps its locks, and a rising token, which fences
-//! the former home.
+//! A session's epoch stays with its home. What is replicated lets any other node adopt it: its
+//! partitions, which later fetches do not repeat; the member's holder id, under which it keeps its
+//! locks; and a rising token, which fences the former home.
 
 use bailee_proto::{
-    EndSession, Ending, HolderId, MemberKey, OpenSession, Posted, Reason, Refusal, ReleaseHolder, Session,
-    SessionOpened, SessionRow,
+    ChangeSession, EndSession, Ending, HolderId, MemberKey, OpenSession, Posted, Reason, Refusal,
+    ReleaseHolder, Session, SessionOpened, SessionRow,
 };
 
-use super::GroupMachine;
-use super::membership::{check_group_name, check_member_id};
 use super::rules::MAX_LOCK_MS;
+use super::{GroupMachine, check_group_name, check_member_id};
 
 const MAX_SESSIONS: usize = 1_000_000;
 
@@ -36,12 +35,11 @@ impl GroupMachine {
         check_member_id(&open.member)?;
         let (group, _) = self
             .group(&open.group)
-            .map_err(|refusal| if open.must_exist { unknown_session() } else { refusal })?;
+            .map_err(|refusal| if open.partitions.is_none() { unknown_session() } else { refusal })?;
         let key = MemberKey { group, member: open.member };
         let earlier = self.session(&key);
-        if earlier.is_none() && open.must_exist {
-            return Err(unknown_session());
-        }
+        let adopted = || self.sessions.get(&key).map(|row| row.partitions.clone());
+        let partitions = open.partitions.or_else(adopted).ok_or_else(unknown_session)?;
         if earlier.is_none() && self.sessions.len() >= MAX_SESSIONS {
             return Err(
                 Reason::TooManySessions.because(format!("a cluster holds at most {MAX_SESSIONS} sessions"))
@@ -53,17 +51,28 @@ impl GroupMachine {
             Some(earlier) => Session { token, ..earlier },
             None => Session { group: key.group, holder: HolderId { id: token }, token, restarted: token },
         };
-        let assignment = self.assignment_of(&key);
-        self.sessions.insert(key, SessionRow { session, since_wall_ms: wall_ms });
-        Ok(SessionOpened { session, assignment })
+        self.sessions
+            .insert(key, SessionRow { session, since_wall_ms: wall_ms, partitions: partitions.clone() });
+        Ok(SessionOpened { session, partitions })
+    }
+
+    pub(super) fn change_session(&mut self, change: ChangeSession) -> Result<(), Refusal> {
+        self.current_session(&change.member, change.token)?;
+        self.sessions.get_or_default(change.member).partitions = change.partitions;
+        Ok(())
+    }
+
+    fn current_session(&self, key: &MemberKey, token: u64) -> Result<Session, Refusal> {
+        let session = self.session(key).ok_or_else(unknown_session)?;
+        if session.token != token {
+            return Err(Reason::FencedSession.because("the member has a newer session"));
+        }
+        Ok(session)
     }
 
     pub(super) fn end_session(&mut self, end: &EndSession, wall_ms: u64) -> Result<Posted, Refusal> {
         let key = &end.member;
-        let session = self.session(key).ok_or_else(unknown_session)?;
-        if session.token != end.token {
-            return Err(Reason::FencedSession.because("the member has a newer session"));
-        }
+        let session = self.current_session(key, end.token)?;
         // One that left the group was not heartbeating, so its silence proves nothing.
         if end.ending() == Ending::Gone && !self.is_member(key) {
             return Err(Reason::UnknownMember.because("the member is not in the group"));

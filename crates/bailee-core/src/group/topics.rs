@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use bailee_proto::{
-    CoordinatorId, CreateTopic, DropTopic, OpenPartitions, Posted, Reason, Refusal, TopicId, TopicRow,
+    AddPartitions, CoordinatorId, CreateTopic, DropTopic, OpenPartitions, Posted, Reason, Refusal, TopicId,
+    TopicRow,
 };
 
-use super::GroupMachine;
+use super::{GroupMachine, check_topic_name};
 
 /// Neighbouring partitions share a coordinator, so that a small queue's fetches do not span.
 /// Part of the storage format.
@@ -14,7 +15,6 @@ pub const PARTITIONS_PER_RUN: u32 = 8;
 const MAX_TOPICS: usize = 100_000;
 const MAX_PARTITIONS_PER_TOPIC: u32 = 10_000;
 const MAX_PARTITIONS: u64 = 1_000_000;
-pub(super) const MAX_NAME_LENGTH: usize = 249;
 
 /// None if the topic has no such partition.
 pub fn coordinator_of(topic: &TopicRow, partition: u32) -> Option<CoordinatorId> {
@@ -36,14 +36,14 @@ impl GroupMachine {
         if let Some(&id) = self.topic_ids.get(name) {
             return Ok(id);
         }
-        check_name(name)?;
+        check_topic_name(name)?;
         Err(Reason::UnknownTopicOrPartition.because(format!("topic {name} does not exist")))
     }
 
     /// Whether [`CreateTopic`] would succeed.
     pub fn check_new_topic(&self, create: &CreateTopic) -> Result<(), Refusal> {
         let CreateTopic { name, id, partitions, .. } = create;
-        check_name(name)?;
+        check_topic_name(name)?;
         if self.topic_ids.contains_key(name) {
             return Err(Reason::TopicExists.because(format!("topic {name} already exists")));
         }
@@ -51,16 +51,30 @@ impl GroupMachine {
         if let Some(other) = self.topics.get(id) {
             return Err(Reason::TopicExists.because(format!("topic {} already has this id", other.name)));
         }
-        if !(1..=MAX_PARTITIONS_PER_TOPIC).contains(partitions) {
+        if self.topics.len() >= MAX_TOPICS {
+            return Err(Reason::LimitReached.because(format!("a cluster holds at most {MAX_TOPICS} topics")));
+        }
+        self.check_growth(0, *partitions)
+    }
+
+    /// Whether [`AddPartitions`] would succeed.
+    pub fn check_new_partitions(&self, add: AddPartitions) -> Result<(), Refusal> {
+        self.check_growth(self.topic(add.topic)?.partitions, add.total)
+    }
+
+    fn check_growth(&self, from: u32, to: u32) -> Result<(), Refusal> {
+        if !(1..=MAX_PARTITIONS_PER_TOPIC).contains(&to) {
             return Err(Reason::InvalidPartitions
                 .because(format!("a topic has 1 to {MAX_PARTITIONS_PER_TOPIC} partitions")));
         }
-        if self.topics.len() >= MAX_TOPICS
-            || self.catalogue.get().partitions + u64::from(*partitions) > MAX_PARTITIONS
-        {
-            let message =
-                format!("a cluster holds at most {MAX_TOPICS} topics and {MAX_PARTITIONS} partitions");
-            return Err(Reason::LimitReached.because(message));
+        if to <= from {
+            return Err(Reason::InvalidPartitions
+                .because(format!("the topic already has {from} partitions, and can only gain more")));
+        }
+        if self.catalogue.get().partitions + u64::from(to - from) > MAX_PARTITIONS {
+            return Err(
+                Reason::LimitReached.because(format!("a cluster holds at most {MAX_PARTITIONS} partitions"))
+            );
         }
         Ok(())
     }
@@ -68,24 +82,35 @@ impl GroupMachine {
     pub(super) fn create_topic(&mut self, create: CreateTopic) -> Result<Posted, Refusal> {
         self.check_new_topic(&create)?;
         let CreateTopic { name, id, partitions, settings } = create;
-        self.catalogue.get_mut().partitions += u64::from(partitions);
-        let placement = (0..partitions.div_ceil(PARTITIONS_PER_RUN)).map(|_| self.next_placement()).collect();
-        let mut topic = TopicRow { name: name.clone(), partitions, placement, settings, version: 0 };
+        self.topic_ids.insert(name.clone(), id);
+        self.topics.insert(id, TopicRow { name, settings, ..TopicRow::default() });
+        self.add_partitions(AddPartitions { topic: id, total: partitions })
+    }
+
+    pub(super) fn add_partitions(&mut self, add: AddPartitions) -> Result<Posted, Refusal> {
+        self.check_new_partitions(add)?;
+        let (id, mut topic) = (add.topic, self.topic(add.topic)?.clone());
+        let added = std::mem::replace(&mut topic.partitions, add.total)..add.total;
+        self.catalogue.get_mut().partitions += added.len() as u64;
+        topic
+            .placement
+            .resize_with(add.total.div_ceil(PARTITIONS_PER_RUN) as usize, || self.next_placement());
 
         let coordinators: BTreeSet<_> = topic.placement.iter().copied().collect();
         for &to in &coordinators {
-            let own = (0..partitions).filter(|&index| coordinator_of(&topic, index) == Some(to));
-            self.outbox
-                .post(to, OpenPartitions { partitions: own.map(|index| id.partition(index)).collect() });
+            let own = added.clone().filter(|&index| coordinator_of(&topic, index) == Some(to));
+            let partitions: Vec<_> = own.map(|index| id.partition(index)).collect();
+            if !partitions.is_empty() {
+                self.outbox.post(to, OpenPartitions { partitions });
+            }
         }
-        self.topics.insert(id, topic.clone());
-        self.topic_ids.insert(name.clone(), id);
-        self.start_waiting_groups(&name, id);
+        let name = topic.name.clone();
+        self.topics.insert(id, topic);
+        self.start_on_new_partitions(&name, id);
 
         // Producers wait for this version, so groups that subscribed beforehand miss no record.
         let posted = self.outbox.posted(coordinators);
-        topic.version = posted.version;
-        self.topics.insert(id, topic);
+        self.topics.get_or_default(id).version = posted.version;
         Ok(posted)
     }
 
@@ -117,14 +142,4 @@ impl GroupMachine {
         catalogue.next_placement = id % catalogue.share_coordinators.max(1);
         CoordinatorId { id }
     }
-}
-
-fn check_name(name: &str) -> Result<(), Refusal> {
-    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if matches!(name, "" | "." | "..") || name.len() > MAX_NAME_LENGTH || !name.bytes().all(legal) {
-        return Err(Reason::InvalidTopicName.because(format!(
-            "a topic name has 1 to {MAX_NAME_LENGTH} ASCII letters, digits, '.', '_' and '-', and is not '.' or '..'"
-        )));
-    }
-    Ok(())
 }

@@ -2,28 +2,39 @@
 
 use std::ops::Range;
 
-use bailee_proto::{Cause, DeadRange, WindowKey};
+use bailee_proto::{Cause, CopyRow, DeadRange, WindowKey};
 
-use crate::coordinator::Context;
+use super::copies;
+use super::window::Scope;
 use crate::rows::{Fault, Key, Rows, Tag, scan_while};
 
 fn prefix(window: WindowKey) -> Key {
     Key::new(Tag::Dead).partition(window.partition).number(window.group.id)
 }
 
-pub(super) fn bury(
-    context: &mut Context,
-    window: WindowKey,
-    offsets: Range<u64>,
-    delivery_count: u32,
-    cause: Cause,
-) {
-    let key = prefix(window).number(offsets.end - 1);
-    let died_wall_ms = context.now.wall_ms;
-    key.store(
-        context.rows,
-        &DeadRange { offsets: offsets.into(), delivery_count, cause: cause.into(), died_wall_ms },
-    );
+fn store(rows: &mut dyn Rows, window: WindowKey, dead: &DeadRange) {
+    prefix(window).number(dead.offsets.end - 1).store(rows, dead);
+}
+
+pub(super) fn bury(scope: &mut Scope, offsets: Range<u64>, delivery_count: u32, cause: Cause) {
+    let died_wall_ms = scope.context.now.wall_ms;
+    let dead = DeadRange { offsets: offsets.into(), delivery_count, cause: cause.into(), died_wall_ms };
+    store(scope.context.rows, scope.key, &dead);
+    if scope.rules.copies_dead {
+        let WindowKey { group, partition } = scope.key;
+        copies::enqueue(scope.copy_queues, scope.context.rows, group, &CopyRow { partition, dead });
+    }
+}
+
+/// Forgets the dead letters below `end`. Returns the first of them, if there was one.
+pub(super) fn discard_before(rows: &mut dyn Rows, window: WindowKey, end: u64) -> Result<Option<u64>, Fault> {
+    let Some(first) = dead_letters(rows, window, 0..end, 1)?.pop() else { return Ok(None) };
+    rows.delete_range(prefix(window).descendants_in(0..end));
+    if let Some(mut cut) = dead_letters(rows, window, end..end, 1)?.pop() {
+        cut.offsets.first = end;
+        store(rows, window, &cut);
+    }
+    Ok(Some(first.offsets.first))
 }
 
 /// The first `limit` dead ranges that overlap `offsets`.

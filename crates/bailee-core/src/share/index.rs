@@ -1,14 +1,19 @@
 //! A partition's offset index: a row for each batch, keyed by the batch's last offset, so that the
 //! first row at or after an offset is the batch that holds it.
 
-use bailee_proto::{BatchId, IndexedBatch, LogSlice, PartitionId, ReadLogs, Reason};
+use std::ops::Range;
+
+use bailee_proto::{BatchId, IndexRow, IndexedBatch, PartitionId};
 use prost::Message;
 
-use super::ShareMachine;
 use crate::rows::{Fault, Key, Rows, Tag, scan_while};
 
-pub(super) fn insert(rows: &mut dyn Rows, partition: PartitionId, batch: &IndexedBatch) {
-    Key::new(Tag::Index).partition(partition).number(batch.offsets().end - 1).store(rows, batch);
+pub(super) fn prefix(partition: PartitionId) -> Key {
+    Key::new(Tag::Index).partition(partition)
+}
+
+pub(super) fn insert(rows: &mut dyn Rows, partition: PartitionId, row: &IndexRow) {
+    prefix(partition).number(row.batch.offsets().end - 1).store(rows, row);
 }
 
 /// Visits the batches from the one that holds `offset`, for as long as `visit` returns true.
@@ -18,8 +23,67 @@ pub(super) fn walk(
     offset: u64,
     mut visit: impl FnMut(IndexedBatch) -> bool,
 ) -> Result<(), Fault> {
-    let keys = Key::new(Tag::Index).partition(partition).descendants_from(offset);
-    scan_while(rows, keys, |_, batch| Ok(visit(batch)))
+    scan_while(rows, prefix(partition).descendants_from(offset), |_, row: IndexRow| Ok(visit(row.batch)))
+}
+
+/// The first `wanted` row from the one that holds `offset`.
+pub(super) fn find(
+    rows: &dyn Rows,
+    partition: PartitionId,
+    offset: u64,
+    wanted: impl Fn(&IndexRow) -> bool,
+) -> Result<Option<IndexRow>, Fault> {
+    let mut found = None;
+    scan_while(rows, prefix(partition).descendants_from(offset), |_, row| {
+        found = Some(row).filter(&wanted);
+        Ok(found.is_none())
+    })?;
+    Ok(found)
+}
+
+/// The first of `offsets` whose row has `reached` something that every later row has too, or their end.
+pub(super) fn bisect(
+    rows: &dyn Rows,
+    partition: PartitionId,
+    mut offsets: Range<u64>,
+    reached: impl Fn(&IndexRow) -> bool,
+) -> Result<u64, Fault> {
+    // Retention mostly finds that nothing is due, which the first row shows.
+    let mut probe = offsets.start;
+    while !offsets.is_empty() {
+        match find(rows, partition, probe, |_| true)? {
+            Some(row) if !reached(&row) => offsets.start = row.batch.offsets().end.min(offsets.end),
+            row => offsets.end = row.map_or(probe, |row| row.batch.first_offset.clamp(offsets.start, probe)),
+        }
+        probe = offsets.start.midpoint(offsets.end);
+    }
+    Ok(offsets.end)
+}
+
+/// The first batch with a record of `timestamp` or later, among those that hold `offsets`, which
+/// reach to the partition's end.
+pub(super) fn find_time(
+    rows: &dyn Rows,
+    partition: PartitionId,
+    offsets: Range<u64>,
+    timestamp: i64,
+) -> Result<Option<IndexedBatch>, Fault> {
+    let earliest = bisect(rows, partition, offsets.clone(), |row| row.peak_timestamp >= timestamp)?;
+    if earliest == offsets.end {
+        return Ok(None);
+    }
+    // The peak may be that of a batch before `offsets`.
+    Ok(find(rows, partition, earliest, |row| row.batch.max_timestamp >= timestamp)?.map(|row| row.batch))
+}
+
+/// None if the record has been deleted.
+pub fn batch_holding(
+    rows: &dyn Rows,
+    partition: PartitionId,
+    offset: u64,
+) -> Result<Option<IndexedBatch>, Fault> {
+    let next = find(rows, partition, offset, |_| true)?;
+    Ok(next.map(|row| row.batch).filter(|batch| batch.first_offset <= offset))
 }
 
 /// The batch that a row refers to, if any. A replica must have it before it takes up the row.
@@ -28,35 +92,5 @@ pub fn batch_of_row(key: &[u8], value: &[u8]) -> Result<Option<BatchId>, Fault> 
         return Ok(None);
     }
     let partition = Key::parse_partition(key).ok_or_else(|| Fault::Damaged("a short index key".into()))?;
-    Ok(Some(BatchId { partition, position: IndexedBatch::decode(value)?.position }))
-}
-
-/// The batches at each cursor, within the byte limits, except that the very first always fits.
-pub fn read_log(machine: &ShareMachine, rows: &dyn Rows, read: &ReadLogs) -> Result<Vec<LogSlice>, Fault> {
-    let mut total_bytes = 0;
-    let mut slices = Vec::with_capacity(read.cursors.len());
-    for cursor in &read.cursors {
-        let mut slice = LogSlice::default();
-        match machine.end_offset(cursor.partition) {
-            Err(refusal) => slice.refusal = Some(refusal),
-            Ok(end) if cursor.offset > end => {
-                slice.refusal =
-                    Some(Reason::OffsetOutOfRange.because(format!("the partition ends at {end}")));
-            }
-            Ok(end) => slice.end_offset = end,
-        }
-        if cursor.offset < slice.end_offset {
-            let limit = u64::from(read.max_bytes).min(total_bytes + u64::from(cursor.max_bytes));
-            walk(rows, cursor.partition, cursor.offset, |batch| {
-                let fits = total_bytes == 0 || total_bytes + u64::from(batch.bytes) <= limit;
-                if fits {
-                    total_bytes += u64::from(batch.bytes);
-                    slice.batches.push(batch);
-                }
-                fits
-            })?;
-        }
-        slices.push(slice);
-    }
-    Ok(slices)
+    Ok(Some(BatchId { partition, position: IndexRow::decode(value)?.batch.position }))
 }

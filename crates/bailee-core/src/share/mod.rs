@@ -5,26 +5,32 @@
 
 mod acknowledge;
 mod acquire;
+mod copies;
 mod dead;
 mod effects;
 mod index;
 mod producer;
+mod queries;
+mod retention;
+mod sweep;
 mod window;
 mod work;
 
 use std::collections::BTreeSet;
 
 use bailee_proto::{
-    Append, Appended, CoordinatorId, Done, Garbage, GroupId, GroupRules, HolderId, HolderRow, IndexedBatch,
-    Outcome, PartitionId, PartitionRow, Reason, Refusal, WindowKey, command, garbage,
+    Append, Appended, CoordinatorId, Done, Garbage, GroupId, GroupRules, HolderId, HolderRow, IndexRow,
+    IndexedBatch, Outcome, PartitionId, PartitionRow, Reason, Refusal, TopicId, WindowKey, command,
 };
 
+use self::copies::CopyQueues;
 use crate::coordinator::{Context, Machine, Stop};
 use crate::rows::{Fault, Rows, Tag};
 use crate::table::{Persistent, Table};
 
 pub use dead::dead_letters;
-pub use index::{batch_of_row, read_log};
+pub use index::{batch_holding, batch_of_row};
+pub use retention::Retention;
 pub use window::Window;
 
 pub struct ShareMachine {
@@ -32,9 +38,14 @@ pub struct ShareMachine {
     rules: Table<GroupId, GroupRules>,
     windows: Table<WindowKey, Window>,
     holders: Table<HolderId, HolderRow>,
+    copy_queues: CopyQueues,
     /// The latest outbox version received from each coordinator.
     inbox: Table<CoordinatorId, u64>,
-    /// The windows that hold a lock. Derived, like the next field.
+    /// The groups that have windows on each topic. Derived, like the fields below.
+    readers: BTreeSet<(TopicId, GroupId)>,
+    /// The windows that wait for a `Seek`.
+    seeking: BTreeSet<WindowKey>,
+    /// The windows that hold a lock.
     locking: BTreeSet<WindowKey>,
     /// No lock is due before this lock time.
     earliest_deadline_ms: u64,
@@ -47,7 +58,10 @@ impl Default for ShareMachine {
             rules: Table::new(Tag::Rules),
             windows: Table::new(Tag::Window),
             holders: Table::new(Tag::Holder),
+            copy_queues: Table::new(Tag::CopyQueue),
             inbox: Table::new(Tag::Inbox),
+            readers: BTreeSet::new(),
+            seeking: BTreeSet::new(),
             locking: BTreeSet::new(),
             earliest_deadline_ms: u64::MAX,
         }
@@ -57,8 +71,7 @@ impl Default for ShareMachine {
 impl ShareMachine {
     /// The offset that the partition's next record will get.
     pub fn end_offset(&self, partition: PartitionId) -> Result<u64, Refusal> {
-        let row = self.partitions.get(&partition).ok_or_else(unknown_partition)?;
-        Ok(row.end_offset)
+        Ok(self.partition(partition)?.end_offset)
     }
 
     pub fn window(&self, key: WindowKey) -> Option<&Window> {
@@ -71,21 +84,39 @@ impl ShareMachine {
         (!self.locking.is_empty()).then_some(self.earliest_deadline_ms)
     }
 
+    fn partition(&self, partition: PartitionId) -> Result<PartitionRow, Refusal> {
+        let row = self.partitions.get(&partition).copied();
+        row.ok_or_else(|| Reason::UnknownTopicOrPartition.because("the partition does not exist"))
+    }
+
     fn append(&mut self, context: &mut Context, append: &Append) -> Result<Appended, Stop> {
-        let first_offset = self.end_offset(append.partition)?;
+        let Append { partition, records, bytes, max_timestamp, .. } = *append;
+        let mut log = self.partition(partition)?;
+        let first_offset = log.end_offset;
         // It would have no last offset of its own to be indexed by.
-        if append.records == 0 {
+        if records == 0 {
             return Err(Reason::InvalidBatch.because("a batch has at least one record").into());
         }
-        if let Some(earlier) = producer::admit(context, append, first_offset)? {
-            context.discard_batch(append.partition);
-            return Ok(Appended { first_offset: earlier });
+        let repeat = match copies::admit(context, append)? {
+            None => producer::admit(context, append, first_offset)?
+                .map(|first_offset| Appended { first_offset, copied_through: None }),
+            copied_through => Some(Appended { first_offset, copied_through }),
+        };
+        if let Some(repeat) = repeat {
+            context.discard_batch(partition);
+            return Ok(repeat);
         }
-        let Append { partition, records, bytes, max_timestamp, .. } = *append;
+        // A producer may send no timestamp, and its records must still come of age.
+        let appended_wall_ms = context.now.wall_ms;
+        let max_timestamp = if max_timestamp < 0 { appended_wall_ms as i64 } else { max_timestamp };
         let batch = IndexedBatch { first_offset, records, bytes, max_timestamp, position: context.position };
-        index::insert(context.rows, partition, &batch);
-        self.partitions.insert(partition, PartitionRow { end_offset: batch.offsets().end });
-        Ok(Appended { first_offset })
+        log.end_offset = batch.offsets().end;
+        log.bytes += u64::from(bytes);
+        log.peak_timestamp = log.peak_timestamp.max(max_timestamp);
+        let row = IndexRow { batch, bytes: log.bytes, peak_timestamp: log.peak_timestamp, appended_wall_ms };
+        index::insert(context.rows, partition, &row);
+        self.partitions.insert(partition, log);
+        Ok(Appended { first_offset, copied_through: None })
     }
 
     fn windows_of(&self, group: GroupId) -> impl Iterator<Item = (&WindowKey, &Window)> {
@@ -93,49 +124,56 @@ impl ShareMachine {
         self.windows.range(first..).take_while(move |(key, _)| key.group == group)
     }
 
-    fn tables(&mut self) -> [&mut dyn Persistent; 5] {
-        [&mut self.partitions, &mut self.rules, &mut self.windows, &mut self.holders, &mut self.inbox]
+    fn windows_on(&self, group: GroupId, topic: TopicId) -> impl Iterator<Item = (&WindowKey, &Window)> {
+        let key = |index| WindowKey { group, partition: topic.partition(index) };
+        self.windows.range(key(0)..=key(u32::MAX))
+    }
+
+    /// The groups that may have windows on the topic's partitions.
+    fn readers_of(&self, topic: TopicId) -> Vec<GroupId> {
+        let groups = (topic, GroupId { id: 0 })..=(topic, GroupId { id: u64::MAX });
+        self.readers.range(groups).map(|&(_, group)| group).collect()
+    }
+
+    fn tables(&mut self) -> [&mut dyn Persistent; 6] {
+        let Self { partitions, rules, windows, holders, copy_queues, inbox, .. } = self;
+        [partitions, rules, windows, holders, copy_queues, inbox]
     }
 }
 
 impl Machine for ShareMachine {
     fn apply(&mut self, context: &mut Context, command: command::Kind) -> Result<Outcome, Stop> {
-        Ok(match command {
-            command::Kind::Append(append) => {
-                self.append(context, &append).inspect_err(|_| context.discard_batch(append.partition))?.into()
+        use command::Kind;
+        match command {
+            Kind::Append(append) => {
+                let appended = self.append(context, &append);
+                return Ok(appended.inspect_err(|_| context.discard_batch(append.partition))?.into());
             }
-            command::Kind::Work(work) => self.work(context, work)?.into(),
-            command::Kind::Expire(_) => {
-                self.expire(context);
-                Done {}.into()
-            }
-            command::Kind::Deliver(deliver) => {
-                self.receive(context, deliver)?;
-                Done {}.into()
-            }
-            _ => Reason::Internal.because("not a share coordinator's command").into(),
-        })
+            Kind::Work(work) => return Ok(self.work(context, work)?.into()),
+            Kind::Deliver(deliver) => return Ok(self.receive(context, deliver)?.into()),
+            Kind::Trim(trim) => return Ok(self.trim(context, &trim)?.into()),
+            Kind::Expire(_) => self.expire(context),
+            Kind::Seek(seek) => self.seek(seek),
+            Kind::ClearCopies(clear) => copies::clear(&mut self.copy_queues, context.rows, clear),
+            _ => return Err(Reason::Internal.because("not a share coordinator's command").into()),
+        }
+        Ok(Done {}.into())
     }
 
     fn load(&mut self, rows: &dyn Rows) -> Result<Vec<Garbage>, Fault> {
-        let mut dropped: Vec<_> = self.partitions.iter().map(|(&partition, _)| partition).collect();
+        let former: Vec<_> = self.partitions.iter().map(|(&partition, _)| partition).collect();
         self.tables().into_iter().try_for_each(|table| table.load(rows))?;
-        self.locking =
-            self.windows.iter().filter(|(_, window)| window.locked() > 0).map(|(key, _)| *key).collect();
+        let keys_where = |chosen: fn(&Window) -> bool| {
+            self.windows.iter().filter(|(_, window)| chosen(window)).map(|(key, _)| *key).collect()
+        };
+        self.locking = keys_where(|window| window.locked() > 0);
+        self.seeking = keys_where(|window| window.sought_timestamp.is_some());
+        self.readers = self.windows.iter().map(|(key, _)| (key.partition.topic, key.group)).collect();
         self.find_earliest_deadline();
-        dropped.retain(|partition| self.partitions.get(partition).is_none());
-        Ok(dropped.into_iter().map(partition_garbage).collect())
+        self.unindexed_batches(rows, &former)
     }
 
     fn save(&mut self, rows: &mut dyn Rows) {
         self.tables().into_iter().for_each(|table| table.save(rows));
     }
-}
-
-fn partition_garbage(partition: PartitionId) -> Garbage {
-    Garbage { kind: Some(garbage::Kind::Partition(partition)) }
-}
-
-fn unknown_partition() -> Refusal {
-    Reason::UnknownTopicOrPartition.because("the partition does not exist")
 }

@@ -1,14 +1,18 @@
 //! Idempotent producers: each one's latest batches on each partition, kept as rows.
 
-use bailee_proto::{Append, ProducedBatch, ProducerRow, Reason, Refusal, Sequence};
+use bailee_proto::{Append, PartitionId, ProducedBatch, ProducerRow, Reason, Refusal, Sequence};
 
 use crate::coordinator::{Context, Stop};
-use crate::rows::{Key, Tag};
+use crate::rows::{Fault, Key, Tag, scan_while};
 
 /// As many as a Kafka producer may have in flight.
 const REMEMBERED_BATCHES: usize = 5;
 /// Sequence numbers wrap to 0 after `i32::MAX`.
 const SEQUENCE_MODULUS: u64 = 1 << 31;
+/// Kafka's default for `producer.id.expiration.ms`.
+const IDLE_MS: u64 = 24 * 3600 * 1000;
+/// Ids rise with time, so the idle producers are among the first.
+const MAX_EXAMINED: usize = 4096;
 
 /// Checks the batch's sequence, and notes that it goes at `first_offset`. If it is a retry of a
 /// stored batch, returns that one's offset instead.
@@ -42,6 +46,27 @@ pub(super) fn admit(context: &mut Context, append: &Append, first_offset: u64) -
     producer.written_wall_ms = context.now.wall_ms;
     key.store(context.rows, &producer);
     Ok(None)
+}
+
+/// Forgets the producers that have long been silent, and whose records are all below `start_offset`.
+pub(super) fn forget_idle(
+    context: &mut Context,
+    partition: PartitionId,
+    start_offset: u64,
+) -> Result<(), Fault> {
+    let (mut idle, mut examined) = (Vec::new(), 0);
+    let keys = Key::new(Tag::Producer).partition(partition).descendants();
+    scan_while(context.rows, keys, |key, producer: ProducerRow| {
+        if producer.written_wall_ms + IDLE_MS < context.now.wall_ms
+            && producer.recent.iter().all(|batch| batch.first_offset < start_offset)
+        {
+            idle.push(key.to_vec());
+        }
+        examined += 1;
+        Ok(examined < MAX_EXAMINED)
+    })?;
+    idle.into_iter().for_each(|key| context.rows.delete(key));
+    Ok(())
 }
 
 /// What is known of the producer in the batch's epoch.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bailee_proto::{Cause, GroupRules, HolderId, Lock, LockedRange, Ready, ReadyRange, WindowKey, WindowRow};
 use rangemap::{RangeMap, RangeSet};
 
+use super::copies::CopyQueues;
 use super::dead;
 use crate::coordinator::Context;
 use crate::rows::{Key, Rows};
@@ -28,6 +29,11 @@ pub struct Window {
     pub(super) owed: RangeSet<u64>,
     /// How many records `locked` covers.
     pub(super) locked_records: u64,
+    /// A record has been delivered, or an operator has set the start. Until then, as in Kafka, the
+    /// group is described as having no start offset.
+    pub(super) begun: bool,
+    /// Nothing is delivered until a `Seek` has found the first record of this time.
+    pub(super) sought_timestamp: Option<i64>,
 }
 
 /// What a window is changed with.
@@ -35,6 +41,7 @@ pub(super) struct Scope<'a, 'b> {
     pub context: &'a mut Context<'b>,
     pub key: WindowKey,
     pub rules: GroupRules,
+    pub copy_queues: &'a mut CopyQueues,
 }
 
 impl Scope<'_, '_> {
@@ -71,13 +78,35 @@ impl Window {
 
     /// How many more records may be locked.
     pub(super) fn room(&self, rules: &GroupRules) -> u64 {
-        u64::from(rules.max_locks).saturating_sub(self.locked_records)
+        let cap = if self.sought_timestamp.is_some() { 0 } else { rules.max_locks };
+        u64::from(cap).saturating_sub(self.locked_records)
     }
 
     /// How many records could be acquired if the partition ended at `log_end`.
     pub(super) fn acquirable(&self, rules: &GroupRules, log_end: u64) -> u64 {
         let ready: u64 = self.ready.iter().map(|(offsets, _)| length(offsets)).sum();
-        self.room(rules).min(ready + (log_end - self.end))
+        // A reset may have put the window beyond the log.
+        self.room(rules).min(ready + log_end.saturating_sub(self.end))
+    }
+
+    /// How many records below `end` are neither accepted nor dead.
+    pub(super) fn unfinished_before(&self, end: u64) -> u64 {
+        let tracked = self.ready.iter().map(|(at, _)| at).chain(self.locked.iter().map(|(at, _)| at));
+        let below = |offsets: &Range<u64>| offsets.end.min(end).saturating_sub(offsets.start);
+        tracked.map(below).sum::<u64>() + end.saturating_sub(self.end)
+    }
+
+    /// Finishes every record below `offset`, held or not. Returns how many were unfinished.
+    pub(super) fn skip_to(&mut self, offset: u64) -> u64 {
+        let unfinished = self.unfinished_before(offset);
+        if offset > 0 {
+            for (offsets, _) in self.locks_within(0..offset).collect::<Vec<_>>() {
+                self.unlock(offsets);
+            }
+            self.ready.remove(0..offset);
+        }
+        self.end = self.end.max(offset);
+        unfinished
     }
 
     /// The locks on `offsets`, cut to fit.
@@ -127,7 +156,7 @@ impl Window {
 
     pub(super) fn archive(&mut self, scope: &mut Scope, offsets: Range<u64>, lock: Lock, cause: Cause) {
         self.unlock(offsets.clone());
-        dead::bury(scope.context, scope.key, offsets, lock.history.delivery_count, cause);
+        dead::bury(scope, offsets, lock.history.delivery_count, cause);
     }
 
     /// Finishes records, all of which are locked.
@@ -147,6 +176,7 @@ impl Window {
     pub(super) fn lock(&mut self, offsets: Range<u64>, lock: Lock) {
         self.locked_records += length(&offsets);
         self.end = self.end.max(offsets.end);
+        self.begun = true;
         self.ready.remove(offsets.clone());
         self.locked.insert(offsets, lock);
     }
@@ -166,6 +196,8 @@ impl Stored for Window {
             ready: ready.collect(),
             locked: locked.collect(),
             owed: owed.collect(),
+            begun: self.begun,
+            sought_timestamp: self.sought_timestamp,
         };
         key.store(rows, &row);
     }
@@ -177,6 +209,8 @@ impl Stored for Window {
             locked: row.locked.iter().map(|range| (range.offsets.offsets(), range.lock)).collect(),
             owed: row.owed.iter().map(|range| range.offsets()).collect(),
             locked_records: row.locked.iter().map(|range| length(&range.offsets.offsets())).sum(),
+            begun: row.begun,
+            sought_timestamp: row.sought_timestamp,
         }
     }
 }

@@ -205,8 +205,8 @@ impl ShareMachine {
         self.earliest_deadline_ms = locks.map(|(_, lock)| lock.deadline_ms).min().unwrap_or(u64::MAX);
     }
 
-    /// Every change to a window goes through here, which keeps `locking` true.
-    fn with_window<T>(
+    /// Every change to a window's locks goes through here, which keeps `locking` true.
+    pub(super) fn with_window<T>(
         &mut self,
         context: &mut Context,
         key: WindowKey,
@@ -216,7 +216,7 @@ impl ShareMachine {
         let (Some(window), Some(&rules)) = (self.windows.get_mut(&key), self.rules.get(&key.group)) else {
             return Err(Reason::NotSubscribed.because("no member of the group has subscribed to the topic"));
         };
-        let result = change(window, &mut Scope { context, key, rules });
+        let result = change(window, &mut Scope { context, key, rules, copy_queues: &mut self.copy_queues });
         if window.locked() > 0 {
             self.locking.insert(key);
         } else {

@@ -1,8 +1,10 @@
 //! Short ways to write the commands that many tests need.
 
-use bailee_proto::{Append, Heartbeat, PartitionId, Subscription};
+use bailee_proto::group_rules::Start;
+use bailee_proto::{Append, Done, Heartbeat, PartitionId, Subscription};
 
 pub const BYTES_PER_RECORD: u32 = 10;
+pub const EARLIEST: Start = Start::Earliest(Done {});
 
 pub fn append(partition: PartitionId, records: u32) -> Append {
     Append { partition, records, bytes: records.saturating_mul(BYTES_PER_RECORD), ..Append::default() }

@@ -3,8 +3,8 @@
 use bailee_core::share::batch_of_row;
 use bailee_core::{APPLY_VERSION, Fault, ShareMachine};
 use bailee_proto::{
-    Answer, Appended, BatchId, Command, CoordinatorId, Deliver, DropTopic, Effect, Envelope, Garbage, Letter,
-    LogId, OpenPartitions, PartitionId, Reason, Round, Stamp, Ticket, TopicId, garbage,
+    Answer, Appended, BatchId, BatchSpan, Command, CoordinatorId, Deliver, DropTopic, Effect, Envelope,
+    Garbage, Letter, LogId, OpenPartitions, PartitionId, Reason, Round, Stamp, Ticket, TopicId, garbage,
 };
 
 use crate::commands::append;
@@ -133,7 +133,8 @@ fn a_snapshot_that_skips_a_deletion_still_frees_the_batches() {
     let (mut leader, mut laggard) = (with_partition(), with_partition());
     leader.post(DropTopic { topic: TOPIC });
     laggard.install(&leader.checkpoint());
-    assert_eq!(laggard.rows.garbage, [Garbage { kind: Some(garbage::Kind::Partition(PARTITION)) }]);
+    let all = BatchSpan { partition: PARTITION, ..BatchSpan::default() };
+    assert_eq!(laggard.rows.garbage, [Garbage { kind: Some(garbage::Kind::Span(all)) }]);
 }
 
 #[test]

@@ -2,10 +2,12 @@
 //!
 //! - `stories` runs the scripts in `scripts/`, one behaviour each.
 //! - `model` compares the share machine with a naive model, and checks the design's promises.
+//! - `assignor` and `search` hold the simple assignor and the index's searches against their definitions.
 //! - `replay` shows that a checkpoint and the rest of the log equal the whole log.
 //!
 //! A random test that fails names its seed. `SEED=n` runs that one alone, and `SEEDS=n` runs more.
 
+mod assignor;
 mod commands;
 mod delivery;
 mod invariants;
@@ -13,5 +15,6 @@ mod memory;
 mod model;
 mod replay;
 mod replica;
+mod search;
 mod seeds;
 mod stories;

@@ -2,12 +2,12 @@
 //!
 //! librdkafka produces current record batches only to a broker that serves this.
 
-use bailee_broker::{Client, PartitionRef, ReadRequest, TopicRef};
+use bailee_broker::{Client, ReadRequest};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
 use kafka_protocol::messages::{FetchRequest, FetchResponse, RequestHeader};
 
-use super::{amount, millis};
+use super::{amount, millis, named_partition};
 use crate::errors::Status;
 
 pub(crate) async fn fetch(
@@ -21,7 +21,7 @@ pub(crate) async fn fetch(
     let mut reads = Vec::new();
     for topic in &request.topics {
         reads.extend(topic.partitions.iter().map(|read| ReadRequest {
-            partition: PartitionRef { topic: TopicRef::Name(&topic.topic), index: read.partition as u32 },
+            partition: named_partition(&topic.topic, read.partition),
             offset: read.fetch_offset as u64,
             max_bytes: amount(read.partition_max_bytes),
         }));
@@ -34,13 +34,15 @@ pub(crate) async fn fetch(
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut results).map(|(read, result)| {
             let (status, records) = Status::split(result);
-            let end_offset = records.as_ref().map_or(-1, |records| records.end_offset as i64);
+            let (start_offset, end_offset) = records
+                .as_ref()
+                .map_or((-1, -1), |records| (records.start_offset as i64, records.end_offset as i64));
             PartitionData::default()
                 .with_partition_index(read.partition)
                 .with_error_code(status.or_on_timeout(ResponseError::NotLeaderOrFollower).code)
                 .with_high_watermark(end_offset)
                 .with_last_stable_offset(end_offset)
-                .with_log_start_offset(0)
+                .with_log_start_offset(start_offset)
                 .with_records(Some(records.unwrap_or_default().batches))
         });
         FetchableTopicResponse::default()

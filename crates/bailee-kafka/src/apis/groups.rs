@@ -1,21 +1,24 @@
-//! ShareGroupHeartbeat and ShareGroupDescribe.
+//! ShareGroupHeartbeat, ShareGroupDescribe, ListGroups and DeleteGroups.
 
-use bailee_broker::{Client, GroupDescription, MemberDescription};
+use bailee_broker::{Client, GroupDescription, GroupListing, MemberDescription};
 use bailee_proto::{Heartbeat, Subscription};
 use itertools::Itertools;
-use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
+use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::share_group_describe_response::{self as described, DescribedGroup};
 use kafka_protocol::messages::share_group_heartbeat_response::{Assignment, TopicPartitions};
 use kafka_protocol::messages::{
-    RequestHeader, ShareGroupDescribeRequest, ShareGroupDescribeResponse, ShareGroupHeartbeatRequest,
+    DeleteGroupsRequest, DeleteGroupsResponse, GroupId, ListGroupsRequest, ListGroupsResponse, RequestHeader,
+    ShareGroupDescribeRequest, ShareGroupDescribeResponse, ShareGroupHeartbeatRequest,
     ShareGroupHeartbeatResponse,
 };
+use kafka_protocol::protocol::StrBytes;
 
-use super::{client_id, text, uuid};
+use super::{client_id, each, text, uuid};
 use crate::errors::Status;
 
-/// Every member gets every partition of its topics.
-const ASSIGNOR: &str = "all";
+/// Both the type and the protocol of every group.
+const SHARE: &str = "share";
 
 pub(crate) async fn heartbeat(
     client: &Client,
@@ -33,17 +36,14 @@ pub(crate) async fn heartbeat(
         client_id: client_id(header).to_owned(),
         client_host: client.host().to_string(),
     };
-    let (status, standing) = Status::split(client.heartbeat(heartbeat).await);
-    let status = status.or_on_timeout(ResponseError::CoordinatorLoadInProgress);
+    let (status, standing) = Status::of_coordinator(client.heartbeat(heartbeat).await);
     let response = ShareGroupHeartbeatResponse::default()
         .with_error_code(status.code)
         .with_error_message(status.message);
     let Some(standing) = standing else { return Ok(response) };
     let assignment = standing.assignment.map(|assignment| {
-        let topics = assignment.topics.iter().map(|assigned| {
-            TopicPartitions::default()
-                .with_topic_id(uuid(assigned.topic))
-                .with_partitions(all_of(assigned.partitions))
+        let topics = assignment.by_topic().map(|(topic, partitions)| {
+            TopicPartitions::default().with_topic_id(uuid(topic)).with_partitions(indexes(partitions))
         });
         Assignment::default().with_topic_partitions(topics.collect())
     });
@@ -62,29 +62,28 @@ pub(crate) async fn describe(
     let names: Vec<_> = request.group_ids.iter().map(|name| name.as_str()).unique().collect();
     let groups =
         names.iter().zip(client.broker().describe_groups(&names).await).map(|(&name, description)| {
-            let (status, description) = Status::split(description);
-            let status = status.or_on_timeout(ResponseError::CoordinatorLoadInProgress);
+            let (status, description) = Status::of_coordinator(description);
             let group = description.map_or_else(DescribedGroup::default, describe_group);
             group.with_group_id(text(name)).with_error_code(status.code).with_error_message(status.message)
         });
     Ok(ShareGroupDescribeResponse::default().with_groups(groups.collect()))
 }
 
-fn describe_group(GroupDescription { group, members }: GroupDescription) -> DescribedGroup {
+fn describe_group(GroupDescription { group, assignor, members }: GroupDescription) -> DescribedGroup {
     DescribedGroup::default()
-        .with_group_state(text(if members.is_empty() { "Empty" } else { "Stable" }))
+        .with_group_state(text(state(!members.is_empty())))
         .with_group_epoch(group.epoch)
         .with_assignment_epoch(group.assignment_epoch)
-        .with_assignor_name(text(ASSIGNOR))
+        .with_assignor_name(text(assignor.as_str_name().to_lowercase()))
         .with_members(members.into_iter().map(describe_member).collect())
 }
 
 fn describe_member(MemberDescription { id, member, assigned }: MemberDescription) -> described::Member {
-    let assigned = assigned.into_iter().map(|topic| {
+    let assigned = assigned.into_iter().map(|(id, name, partitions)| {
         described::TopicPartitions::default()
-            .with_topic_id(uuid(topic.id))
-            .with_topic_name(text(topic.name))
-            .with_partitions(all_of(topic.partitions))
+            .with_topic_id(uuid(id))
+            .with_topic_name(text(name))
+            .with_partitions(indexes(partitions))
     });
     described::Member::default()
         .with_member_id(text(id))
@@ -97,6 +96,49 @@ fn describe_member(MemberDescription { id, member, assigned }: MemberDescription
         .with_assignment(described::Assignment::default().with_topic_partitions(assigned.collect()))
 }
 
-fn all_of(partitions: u32) -> Vec<i32> {
-    (0..partitions as i32).collect()
+pub(crate) async fn list(
+    client: &Client,
+    _: &RequestHeader,
+    request: ListGroupsRequest,
+) -> anyhow::Result<ListGroupsResponse> {
+    let passes = |filter: &[StrBytes], word| {
+        filter.is_empty() || filter.iter().any(|it| it.trim().eq_ignore_ascii_case(word))
+    };
+    let (status, groups) = Status::of_coordinator(client.broker().list_groups().await);
+    let shown = [false, true].map(|has_members| {
+        passes(&request.states_filter, state(has_members)) && passes(&request.types_filter, SHARE)
+    });
+    let groups = groups.into_iter().flatten().filter(|group| shown[usize::from(group.has_members)]);
+    let listed = groups.map(|GroupListing { name, has_members }| {
+        ListedGroup::default()
+            .with_group_id(text(name))
+            .with_protocol_type(text(SHARE))
+            .with_group_type(text(SHARE))
+            .with_group_state(text(state(has_members)))
+    });
+    Ok(ListGroupsResponse::default().with_error_code(status.code).with_groups(listed.collect()))
+}
+
+pub(crate) async fn delete(
+    client: &Client,
+    _: &RequestHeader,
+    request: DeleteGroupsRequest,
+) -> anyhow::Result<DeleteGroupsResponse> {
+    let delete = async |name: GroupId| {
+        let (status, _) = Status::of_coordinator(client.broker().delete_group(&name).await);
+        DeletableGroupResult::default()
+            .with_group_id(name)
+            .with_error_code(status.code)
+            .with_error_message(status.message)
+    };
+    Ok(DeleteGroupsResponse::default()
+        .with_results(each(request.groups_names.into_iter().unique().collect(), delete).await))
+}
+
+fn state(has_members: bool) -> &'static str {
+    if has_members { "Stable" } else { "Empty" }
+}
+
+fn indexes(partitions: impl IntoIterator<Item = u32>) -> Vec<i32> {
+    partitions.into_iter().map(|index| index as i32).collect()
 }

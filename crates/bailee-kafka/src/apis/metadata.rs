@@ -4,7 +4,7 @@
 //! another node.
 
 use bailee_broker::{Client, Roster, TopicDescription, TopicRef};
-use bailee_proto::{Address, NodeId};
+use bailee_proto::Address;
 use itertools::Itertools;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
@@ -17,7 +17,7 @@ use kafka_protocol::messages::{
     FindCoordinatorResponse, MetadataRequest, MetadataResponse, RequestHeader,
 };
 
-use super::{client_id, text, topic_id, uuid};
+use super::{broker_id, client_id, text, topic_id, uuid};
 use crate::VIRTUAL_BROKER_ID;
 use crate::errors::Status;
 
@@ -138,8 +138,4 @@ pub(crate) async fn describe_cluster(
         .with_cluster_id(text(client.broker().node().cluster_id()))
         .with_controller_id(broker_id(roster.home.0))
         .with_brokers(brokers.collect()))
-}
-
-fn broker_id(node: NodeId) -> BrokerId {
-    BrokerId(node.id as i32)
 }

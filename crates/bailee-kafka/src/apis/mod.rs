@@ -2,8 +2,11 @@
 
 pub(crate) mod configs;
 pub(crate) mod fetch;
+pub(crate) mod group_offsets;
 pub(crate) mod groups;
 pub(crate) mod metadata;
+pub(crate) mod offsets;
+pub(crate) mod placement;
 pub(crate) mod produce;
 pub(crate) mod share;
 pub(crate) mod topics;
@@ -11,9 +14,10 @@ pub(crate) mod versions;
 
 use std::time::Duration;
 
-use bailee_proto::TopicId;
+use bailee_broker::{PartitionRef, TopicRef};
+use bailee_proto::{NodeId, TopicId};
 use futures::StreamExt;
-use kafka_protocol::messages::RequestHeader;
+use kafka_protocol::messages::{BrokerId, RequestHeader};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
 
@@ -23,6 +27,15 @@ fn topic_id(id: Uuid) -> TopicId {
 
 fn uuid(id: TopicId) -> Uuid {
     Uuid::from_u128(id.into())
+}
+
+fn broker_id(node: NodeId) -> BrokerId {
+    BrokerId(node.id as i32)
+}
+
+/// A negative index becomes one that no topic has.
+fn named_partition(topic: &str, index: i32) -> PartitionRef<'_> {
+    PartitionRef { topic: TopicRef::Name(topic), index: index as u32 }
 }
 
 /// A string, or one of Kafka's named kinds of string.

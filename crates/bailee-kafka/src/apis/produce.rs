@@ -89,9 +89,9 @@ pub(crate) async fn init_producer_id(
         Some(_) => Err(no_transactions()),
         None => client.broker().new_producer_id().await.map_err(Status::from),
     };
-    let (status, id) = Status::split(id);
+    let (status, id) = Status::of_coordinator(id);
     Ok(InitProducerIdResponse::default()
-        .with_error_code(status.or_on_timeout(ResponseError::CoordinatorLoadInProgress).code)
+        .with_error_code(status.code)
         .with_producer_id(id.map_or(-1, |id| id as i64).into())
         .with_producer_epoch(id.map_or(-1, |_| 0)))
 }

@@ -112,7 +112,8 @@ fn fetch_of(request: &ShareFetchRequest, add: Vec<PartitionId>) -> Result<Fetch,
     });
     let (records, bytes) = (amount(request.max_records), amount(request.max_bytes));
     let budget = Budget { records, bytes, exact, cohort_records: amount(request.batch_size) };
-    Ok(Fetch { add, forget: forget.collect(), budget, wait: millis(request.max_wait_ms) })
+    let (min_bytes, wait) = (amount(request.min_bytes), millis(request.max_wait_ms));
+    Ok(Fetch { add, forget: forget.collect(), budget, min_bytes, wait })
 }
 
 fn fetched_partition(

@@ -1,16 +1,19 @@
-//! CreateTopics and DeleteTopics.
+//! CreateTopics, CreatePartitions and DeleteTopics.
 
 use bailee_broker::{Client, NewTopic, TopicDescription, TopicRef};
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
-use kafka_protocol::messages::create_topics_response::CreatableTopicResult;
+use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{
-    CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse, RequestHeader,
+    CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest, CreateTopicsResponse,
+    DeleteTopicsRequest, DeleteTopicsResponse, RequestHeader,
 };
 
-use super::{amount, each, text, topic_id, uuid};
+use super::{amount, configs, each, text, topic_id, uuid};
 use crate::errors::Status;
 
 const BROKER_DEFAULT: i32 = -1;
@@ -29,8 +32,16 @@ pub(crate) async fn create_topics(
             .with_name(topic.name)
             .with_error_code(status.code)
             .with_error_message(status.message);
-        let Some(TopicDescription { id, partitions, .. }) = created else { return result };
+        let Some((TopicDescription { id, partitions, .. }, settings)) = created else { return result };
+        let settings = settings.iter().map(|setting| {
+            let (value, source) = configs::in_force(setting);
+            CreatableTopicConfigs::default()
+                .with_name(text(&setting.name))
+                .with_value(value)
+                .with_config_source(source)
+        });
         result
+            .with_configs(Some(settings.collect()))
             .with_topic_id(if request.validate_only { uuid::Uuid::nil() } else { uuid(id) })
             .with_num_partitions(partitions as i32)
             .with_replication_factor(client.broker().node().replication() as i16)
@@ -40,7 +51,7 @@ pub(crate) async fn create_topics(
 
 fn new_topic(topic: &CreatableTopic) -> Result<NewTopic, Status> {
     if !topic.assignments.is_empty() {
-        return Err(Status::new(ResponseError::InvalidReplicaAssignment, "Bailee places partitions itself"));
+        return Err(no_assignments());
     }
     let settings = topic.configs.iter().map(|config| match &config.value {
         Some(value) => Ok((config.name.to_string(), value.to_string())),
@@ -53,6 +64,30 @@ fn new_topic(topic: &CreatableTopic) -> Result<NewTopic, Status> {
         replication: chosen(topic.replication_factor.into()),
         settings: settings.collect::<Result<_, _>>()?,
     })
+}
+
+pub(crate) async fn create_partitions(
+    client: &Client,
+    _: &RequestHeader,
+    request: CreatePartitionsRequest,
+) -> anyhow::Result<CreatePartitionsResponse> {
+    let grow = async |topic: CreatePartitionsTopic| {
+        let (status, _) = match &topic.assignments {
+            Some(assignments) if !assignments.is_empty() => (no_assignments(), None),
+            _ => Status::split(
+                client.broker().add_partitions(&topic.name, amount(topic.count), request.validate_only).await,
+            ),
+        };
+        CreatePartitionsTopicResult::default()
+            .with_name(topic.name)
+            .with_error_code(status.code)
+            .with_error_message(status.message)
+    };
+    Ok(CreatePartitionsResponse::default().with_results(each(request.topics, grow).await))
+}
+
+fn no_assignments() -> Status {
+    Status::new(ResponseError::InvalidReplicaAssignment, "Bailee places partitions itself")
 }
 
 pub(crate) async fn delete_topics(

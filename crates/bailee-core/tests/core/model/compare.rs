@@ -63,6 +63,9 @@ pub fn reply(outcome: Outcome) -> Result<Reply, Reason> {
                 grants: grants.collect(),
             }
         }
+        outcome::Kind::Trimmed(it) => {
+            Reply::Trimmed(it.start_offset, it.unfinished.iter().map(|it| (it.group, it.records)).collect())
+        }
         _ => Reply::Done,
     })
 }

@@ -71,7 +71,7 @@ impl Ledger {
             effect::Kind::OpenWindows(open) => {
                 self.note_rules(open.group, open.rules);
                 for (&partition, &end) in self.ends.range(open.topic.partitions()) {
-                    let start = if open.rules.start_at_earliest { 0 } else { end };
+                    let start = if open.rules.start.is_some() { 0 } else { end };
                     self.starts.insert(WindowKey { group: open.group, partition }, start);
                 }
             }
@@ -80,6 +80,7 @@ impl Ledger {
                     entry.claim.take_if(|(holder, _)| *holder == release.holder);
                 }
             }
+            other => panic!("an operator may break the promises: {other:?}"),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Random histories of the share machine, held against two things that share no code with it:
 //! a [`naive`] model with a value per offset, and a [`ledger`] of what the members were told.
 
+mod batches;
 mod compare;
 mod ledger;
 pub mod naive;
@@ -9,10 +10,12 @@ pub mod workload;
 
 use bailee_core::ShareMachine;
 use bailee_proto::{
-    Ack, AckRange, Acquire, Answer, Budget, Command, Expire, HolderId, PartitionAcks, Session, WindowKey,
-    Work, Worked,
+    Ack, AckRange, Acquire, Answer, BatchId, Budget, Command, Expire, HolderId, LogId, PartitionAcks,
+    Session, WindowKey, Work, Worked, command,
 };
+use rand::Rng;
 
+use self::batches::{check_garbage, check_index};
 use self::compare::{compare_window, reply, submit_with_forecast};
 use self::ledger::Ledger;
 use self::naive::Model;
@@ -27,19 +30,31 @@ const STEPS: usize = 200;
 fn the_share_machine_agrees_with_a_naive_model() {
     for_each_seed(250, |random| {
         let (mut replica, mut model) = (Replica::<ShareMachine>::default(), Model::default());
-        let mut workload = Workload::default();
-        for _ in 0..STEPS {
+        let mut workload = Workload::with_operator(random.random());
+        let (mut appended, mut laggard) = (Vec::new(), Replica::<ShareMachine>::default());
+        for step in 0..STEPS {
             let command = workload.next(random, &model);
             replica.now_ms = workload.now_ms;
             let expected = model.apply(workload.now_ms, &command);
             let outcome = submit_with_forecast(&mut replica, &command);
             assert_eq!(reply(outcome), expected, "{command:?}");
+            if let (Some(command::Kind::Append(append)), Ok(_)) = (command.kind, expected) {
+                let position = LogId { term: 1, index: replica.index }.position(0);
+                appended.push(BatchId { partition: append.partition, position });
+            }
             replica.save();
+            if step == 0 {
+                laggard.install(&replica.checkpoint());
+            }
+            check_index(&replica, &model);
             for key in workload::windows() {
                 check_window(&replica, key);
                 compare_window(&replica, &model, key);
             }
         }
+        check_garbage(&replica, &appended);
+        laggard.install(&replica.checkpoint());
+        check_garbage(&laggard, &appended);
     });
 }
 

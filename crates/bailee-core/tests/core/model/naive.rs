@@ -4,17 +4,25 @@
 use std::collections::BTreeMap;
 
 use bailee_proto::{
-    Acquire, Command, GroupId, GroupRules, HolderId, PartitionId, Reason, Session, WindowKey, Work, command,
-    effect,
+    Acquire, Command, GroupId, GroupRules, HolderId, PartitionId, Reason, Session, Trim, Trimmer, WindowKey,
+    Work, command, effect,
 };
 
 use super::naive_queue::{Actor, Batch, Fetch, Hold, Queue, Record, State};
+
+const SKIPPED: Record = Record { state: State::Accepted, count: 0, cohort: 0..0 };
 
 #[derive(Debug, PartialEq)]
 pub enum Reply {
     Done,
     Appended(u64),
-    Worked { refused_acks: Refused, refused_acquires: Refused, grants: Vec<Granted> },
+    /// The start offset, and how many unfinished records each group lost.
+    Trimmed(u64, Vec<(GroupId, u64)>),
+    Worked {
+        refused_acks: Refused,
+        refused_acquires: Refused,
+        grants: Vec<Granted>,
+    },
 }
 
 type Refused = Vec<(PartitionId, Reason)>;
@@ -31,7 +39,8 @@ pub struct Granted {
 #[derive(Default)]
 pub struct Model {
     pub queues: BTreeMap<WindowKey, Queue>,
-    logs: BTreeMap<PartitionId, Vec<Batch>>,
+    pub logs: BTreeMap<PartitionId, Vec<Batch>>,
+    pub starts: BTreeMap<PartitionId, usize>,
     rules: BTreeMap<GroupId, GroupRules>,
     holders: BTreeMap<HolderId, Holder>,
 }
@@ -58,6 +67,7 @@ impl Model {
                 };
             }
             command::Kind::Work(work) => return self.work(now_ms, work),
+            command::Kind::Trim(trim) => return self.trim(trim),
             command::Kind::Expire(_) => self.end_locks(|hold| hold.deadline_ms <= now_ms),
             command::Kind::Deliver(deliver) => {
                 deliver.letters.iter().for_each(|letter| self.receive(letter.effect.kind.as_ref().unwrap()));
@@ -76,7 +86,8 @@ impl Model {
     fn receive(&mut self, effect: &effect::Kind) {
         match effect {
             effect::Kind::OpenPartitions(open) => {
-                self.logs.extend(open.partitions.iter().map(|&it| (it, Vec::new())))
+                self.logs.extend(open.partitions.iter().map(|&it| (it, Vec::new())));
+                self.starts.extend(open.partitions.iter().map(|&it| (it, 0)));
             }
             effect::Kind::DropTopic(drop) => {
                 self.logs.retain(|partition, _| partition.topic != drop.topic);
@@ -88,16 +99,60 @@ impl Model {
                 for (&partition, log) in
                     self.logs.iter().filter(|(partition, _)| partition.topic == open.topic)
                 {
-                    let skipped = if open.rules.start_at_earliest { 0 } else { log.len() };
-                    let records = vec![Record { state: State::Accepted, count: 0, cohort: 0..0 }; skipped];
-                    self.queues.insert(WindowKey { group: open.group, partition }, Queue { records });
+                    let skipped =
+                        if open.rules.start.is_some() { self.starts[&partition] } else { log.len() };
+                    let key = WindowKey { group: open.group, partition };
+                    self.queues.entry(key).or_insert(Queue { records: vec![SKIPPED; skipped] });
                 }
             }
+            effect::Kind::ResetWindows(reset) => {
+                self.rules.insert(reset.group, reset.rules);
+                for start in reset.starts.iter().filter(|start| self.logs.contains_key(&start.partition)) {
+                    let records = vec![SKIPPED; self.starts[&start.partition].max(start.offset as usize)];
+                    self.queues.insert(
+                        WindowKey { group: reset.group, partition: start.partition },
+                        Queue { records },
+                    );
+                }
+            }
+            effect::Kind::DropWindows(drop) => {
+                self.queues.retain(|key, _| (key.group, key.partition.topic) != (drop.group, drop.topic));
+            }
+            effect::Kind::DropGroup(drop) => self.queues.retain(|key, _| key.group != drop.group),
             effect::Kind::ReleaseHolder(release) => {
                 self.holders.entry(release.holder).or_default().ended = true;
                 self.end_locks(|hold| hold.holder == release.holder);
             }
         }
+    }
+
+    fn trim(&mut self, trim: &Trim) -> Result<Reply, Reason> {
+        let end = self.logs.get(&trim.partition).ok_or(Reason::UnknownTopicOrPartition)?.len();
+        let mut before = trim.before.map_or(end, |before| before as usize);
+        if before > end {
+            return Err(Reason::OffsetOutOfRange);
+        }
+        let mut queues: Vec<_> =
+            self.queues.iter_mut().filter(|(key, _)| key.partition == trim.partition).collect();
+        let is_unfinished = |record: &Record| record.is_available() || record.hold().is_some();
+        for (_, queue) in queues.iter().filter(|_| trim.by() == Trimmer::DefaultRetention) {
+            before = before.min(queue.records.iter().position(is_unfinished).unwrap_or(queue.records.len()));
+        }
+        let mut lost = Vec::new();
+        for (key, Queue { records }) in &mut queues {
+            let mut unfinished = before.saturating_sub(records.len());
+            records.resize(records.len() + unfinished, SKIPPED);
+            for record in &mut records[..before] {
+                unfinished += usize::from(is_unfinished(record));
+                if is_unfinished(record) || trim.by() == Trimmer::Operator {
+                    *record = SKIPPED;
+                }
+            }
+            lost.extend((unfinished > 0).then_some((key.group, unfinished as u64)));
+        }
+        let start = self.starts.entry(trim.partition).or_default();
+        *start = before.max(*start);
+        Ok(Reply::Trimmed(*start as u64, lost))
     }
 
     fn end_locks(&mut self, over: impl Fn(Hold) -> bool) {
@@ -179,12 +234,14 @@ impl Model {
     /// Keeps what the holder still has of a grant that it never received, under a fresh lock.
     fn give_again(&mut self, actor: Actor, session: &Session, granted: &mut Granted) -> bool {
         let Ok((queue, log)) = self.queue(session, granted.partition) else { return false };
-        granted.counts.retain(|&(offset, _)| match &mut queue.records[offset as usize].state {
-            State::Held(hold) if hold.holder == actor.holder => {
-                *hold = Hold { deadline_ms: actor.deadline_ms(), owed: false, ..*hold };
-                true
+        granted.counts.retain(|&(offset, _)| {
+            match queue.records.get_mut(offset as usize).map(|it| &mut it.state) {
+                Some(State::Held(hold)) if hold.holder == actor.holder => {
+                    *hold = Hold { deadline_ms: actor.deadline_ms(), owed: false, ..*hold };
+                    true
+                }
+                _ => false,
             }
-            _ => false,
         });
         Granted::of(granted.partition, granted.counts.clone(), log).map(|rest| *granted = rest).is_some()
     }

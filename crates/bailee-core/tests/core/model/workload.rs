@@ -1,9 +1,10 @@
 //! Random commands for a share coordinator: mostly sensible, so that records get far, and some hostile.
 
 use bailee_proto::{
-    Ack, AckRange, Acquire, Append, Budget, Command, CoordinatorId, Deliver, DropTopic, Effect, Expire,
-    GroupId, GroupRules, HolderId, Letter, OpenPartitions, OpenWindows, PartitionAcks, PartitionId,
-    ReleaseHolder, Session, SetRules, TopicId, WindowKey, Work,
+    Ack, AckRange, Acquire, Append, Budget, Command, CoordinatorId, Deliver, DropGroup, DropTopic,
+    DropWindows, Effect, Expire, GroupId, GroupRules, HolderId, Letter, OpenPartitions, OpenWindows,
+    PartitionAcks, PartitionId, PartitionOffset, ReleaseHolder, ResetWindows, Session, SetRules, TopicId,
+    Trim, WindowKey, Work,
 };
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -11,6 +12,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::naive::Model;
 use super::naive_queue::State;
+use crate::commands::EARLIEST;
 
 pub const MAX_LOCK_MS: u32 = 1000;
 const MAIN_TOPIC: TopicId = TopicId { high: 0, low: 1 };
@@ -31,6 +33,8 @@ pub fn windows() -> impl Iterator<Item = WindowKey> {
 #[derive(Default)]
 pub struct Workload {
     pub now_ms: u64,
+    /// Records are also deleted, and groups reset.
+    has_operator: bool,
     /// The source of holder ids, tokens and letter versions.
     last_id: u64,
     /// The windows that groups have yet to open.
@@ -47,6 +51,10 @@ struct Member {
 }
 
 impl Workload {
+    pub fn with_operator(has_operator: bool) -> Self {
+        Self { has_operator, ..Self::default() }
+    }
+
     pub fn next(&mut self, random: &mut StdRng, model: &Model) -> Command {
         if self.members.is_empty() {
             return self.begin(random);
@@ -56,6 +64,9 @@ impl Workload {
         }
         let member = random.random_range(0..MEMBERS.len());
         let Session { group, holder, .. } = *self.members[member].sessions.last().unwrap();
+        if self.has_operator && random.random_ratio(1, 12) {
+            return self.administer(random, model, group);
+        }
         match random.random_range(0..400) {
             0 => self.letter([DropTopic { topic: SIDE_TOPIC }.into()]),
             1..8 => {
@@ -88,6 +99,29 @@ impl Workload {
                     _ => {}
                 }
                 self.members[member].work(random, model).into()
+            }
+        }
+    }
+
+    fn administer(&mut self, random: &mut StdRng, model: &Model, group: GroupId) -> Command {
+        let partition = *partitions().choose(random).unwrap();
+        let (topic, end) = (partition.topic, model.logs.get(&partition).map_or(0, Vec::len) as u64);
+        match random.random_range(0..16) {
+            0 => {
+                self.unopened.extend([(group, MAIN_TOPIC), (group, SIDE_TOPIC)]);
+                self.letter([DropGroup { group }.into()])
+            }
+            1 => {
+                self.unopened.push((group, topic));
+                self.letter([DropWindows { group, topic }.into()])
+            }
+            2..4 => {
+                let starts = vec![PartitionOffset { partition, offset: random.random_range(0..=end) }];
+                self.letter([ResetWindows { group, rules: rules(random), starts }.into()])
+            }
+            _ => {
+                let before = random.random_ratio(9, 10).then(|| random.random_range(0..=end + 1));
+                Trim { partition, before, by: random.random_range(0..3) }.into()
             }
         }
     }
@@ -160,7 +194,8 @@ fn rules(random: &mut StdRng) -> GroupRules {
         delivery_limit: random.random_range(2..=7),
         max_locks: *[3, 8, 20, 2000].choose(random).unwrap(),
         may_renew: random.random_bool(0.9),
-        start_at_earliest: random.random(),
+        start: random.random_bool(0.5).then_some(EARLIEST),
+        copies_dead: random.random(),
         ..GroupRules::default()
     }
 }

@@ -3,9 +3,10 @@
 use bailee_core::GroupMachine;
 use bailee_core::group::rules::DEFAULT_POLICY;
 use bailee_proto::{
-    Address, AlterGroup, BuryNode, ClearOutbox, Command, Configure, CoordinatorId, CreateTopic, DeleteTopic,
-    EndSession, Evict, GroupPolicy, Heartbeat, MemberKey, NewProducer, NodeId, OpenSession, OutboxKey,
-    RegisterNode, SettingChange, command, outcome,
+    AddPartitions, Address, AlterGroup, AlterTopic, BuryNode, ChangeSession, ClearOutbox, Command, Configure,
+    CoordinatorId, CreateTopic, DeleteGroup, DeleteOffsets, DeleteTopic, EndSession, Evict, GroupPolicy,
+    Heartbeat, MemberKey, NewProducer, NodeId, OpenSession, OutboxKey, PartitionOffset, RegisterNode,
+    ResetOffsets, SettingChange, command, outcome,
 };
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -50,7 +51,8 @@ fn any(random: &mut StdRng, machine: &GroupMachine) -> Command {
         member: member.clone(),
     };
     let (node, topic) = (NodeId { id: random.random_range(1..=4) }, pick(random, &TOPICS));
-    match random.random_range(0..30) {
+    let partition = machine.topic_id(&topic).unwrap_or_default().partition(random.random_range(0..10));
+    match random.random_range(0..36) {
         0 => configure(random),
         1 => RegisterNode { node, address: Address { host: topic, port: random.random() } }.into(),
         2 => BuryNode { node }.into(),
@@ -65,7 +67,10 @@ fn any(random: &mut StdRng, machine: &GroupMachine) -> Command {
             AlterGroup { group, changes: vec![SettingChange { name: pick(random, &SETTINGS), value }] }.into()
         }
         12 => Evict { member: key }.into(),
-        13..16 => OpenSession { group, member, must_exist: random.random(), restart: random.random() }.into(),
+        13..16 => {
+            let partitions = random.random_bool(0.5).then(|| [partition].into_iter().collect());
+            OpenSession { group, member, partitions, restart: random.random() }.into()
+        }
         16..18 => {
             let token =
                 machine.session(&key).unwrap_or_default().token + u64::from(random.random_ratio(1, 5));
@@ -75,6 +80,19 @@ fn any(random: &mut StdRng, machine: &GroupMachine) -> Command {
             let to = CoordinatorId { id: node.id };
             let version = machine.outbox().letters(to).take(3).last().map_or(0, |letter| letter.version);
             ClearOutbox { through: OutboxKey { to, version } }.into()
+        }
+        19 => AddPartitions { topic: partition.topic, total: random.random_range(0..40) }.into(),
+        20 => DeleteGroup { group }.into(),
+        21 => ResetOffsets { group, starts: vec![PartitionOffset { partition, offset: 7 }] }.into(),
+        22 => DeleteOffsets { group, topics: vec![partition.topic] }.into(),
+        23 => {
+            let changes =
+                vec![SettingChange { name: member, value: random.random_bool(0.7).then_some(group) }];
+            AlterTopic { topic: partition.topic, changes }.into()
+        }
+        24 => {
+            let token = machine.session(&key).unwrap_or_default().token;
+            ChangeSession { member: key, token, partitions: [partition].into_iter().collect() }.into()
         }
         _ => any_heartbeat(random, machine, &group, &key).into(),
     }
@@ -93,6 +111,7 @@ fn any_heartbeat(random: &mut StdRng, machine: &GroupMachine, group: &str, key: 
 
 fn configure(random: &mut StdRng) -> Command {
     let mut policy = GroupPolicy { max_members: random.random_range(2..=4), ..DEFAULT_POLICY };
+    policy.assignor = random.random_range(0..2);
     policy.max.lock_ms = *[30_000, 60_000].choose(random).unwrap();
     Configure { policy, nodes: (1..=3).map(|id| NodeId { id }).collect(), share_coordinators: 3 }.into()
 }

@@ -11,7 +11,7 @@ use crate::model::workload::Workload;
 const PAUSE_MS: u64 = 70_000;
 
 pub fn commands(random: &mut StdRng, count: usize) -> Vec<(u64, Command)> {
-    let (mut workload, mut model) = (Workload::default(), Model::default());
+    let (mut workload, mut model) = (Workload::with_operator(true), Model::default());
     let mut commands = Vec::new();
     while commands.len() < count {
         if random.random_ratio(1, 80) {

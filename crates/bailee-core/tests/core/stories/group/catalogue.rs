@@ -2,8 +2,8 @@
 
 use bailee_core::group::coordinator_of;
 use bailee_proto::{
-    AlterGroup, ClearOutbox, Configure, CreateTopic, DeleteTopic, Deliver, Effect, NodeId, OutboxKey,
-    SettingChange, TopicId, WindowKey, effect,
+    AlterGroup, Call, ClearOutbox, Configure, CreateTopic, DeleteTopic, Deliver, Effect, NodeId, OutboxKey,
+    Posted, SettingChange, TopicId, WindowKey, effect,
 };
 
 use super::{CoordinatorId, GROUP, GroupStory, SHARE_COORDINATORS};
@@ -60,6 +60,11 @@ impl GroupStory {
         or_refused(result, |posted| format!("deleted {}, {}", self.label(id), self.note_change(posted)))
     }
 
+    pub(super) fn change(&mut self, command: impl Call<Answer = Posted>) -> Output {
+        let result = self.replica.call(command);
+        Ok(or_refused(result, |posted| format!("done, {}", self.note_change(posted))))
+    }
+
     pub(super) fn topics(&self) -> String {
         lines(self.replica.machine().topics().map(|(id, topic)| {
             assert_eq!(coordinator_of(topic, topic.partitions), None);
@@ -101,6 +106,11 @@ impl GroupStory {
             effect::Kind::OpenWindows(open) => {
                 format!("open windows on {}, lock_ms={}", self.label(open.topic), open.rules.lock_ms)
             }
+            effect::Kind::ResetWindows(reset) => {
+                format!("reset to {}", list(reset.starts.iter().map(|start| start.offset)))
+            }
+            effect::Kind::DropWindows(drop) => format!("drop windows on {}", self.label(drop.topic)),
+            effect::Kind::DropGroup(_) => "drop the group".into(),
             effect::Kind::ReleaseHolder(release) => format!("release holder {}", release.holder.id),
         }
     }
@@ -114,10 +124,10 @@ impl GroupStory {
         }
     }
 
-    pub(super) fn append(&mut self, topic: &str, records: u32) -> Output {
+    pub(super) fn append(&mut self, topic: &str, index: u32, records: u32) -> Output {
         let topic = self.replica.machine().topic_id(topic)?;
-        let place = self.place(topic, 0).unwrap();
-        let appended = self.shares.get_mut(&place).unwrap().call(append(topic.partition(0), records))?;
+        let place = self.place(topic, index).unwrap();
+        let appended = self.shares.get_mut(&place).unwrap().call(append(topic.partition(index), records))?;
         Ok(format!("appended {records} at {}", appended.first_offset))
     }
 

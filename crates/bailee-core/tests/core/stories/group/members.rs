@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bailee_proto::{
-    Assignment, EndSession, Ending, Heartbeat, MemberKey, OpenSession, Refusal, Session, SessionOpened,
+    EndSession, Ending, Heartbeat, MemberKey, OpenSession, PartitionSet, Refusal, Session, SessionOpened,
 };
 use goldenscript::Context;
 
@@ -63,12 +63,17 @@ impl GroupStory {
     }
 
     pub(super) fn open_session(&mut self, context: &Context) -> String {
-        let (must_exist, restart) = (context.tags.contains("must_exist"), context.tags.contains("restart"));
-        let open = OpenSession { group: GROUP.into(), member: member_id(context), must_exist, restart };
-        or_refused(self.replica.call(open), |SessionOpened { session, assignment }| {
+        let every_topic = self.replica.machine().topics().map(|(id, _)| id.partition(0)).collect();
+        let partitions = (!context.tags.contains("must_exist")).then_some(every_topic);
+        let restart = context.tags.contains("restart");
+        let open = OpenSession { group: GROUP.into(), member: member_id(context), partitions, restart };
+        or_refused(self.replica.call(open), |SessionOpened { session, partitions }| {
             let Session { holder, token, restarted, .. } = session;
-            let assigned = self.assignment(&assignment);
-            format!("holder={} token={token} restarted={restarted}, assigned {assigned}", holder.id)
+            format!(
+                "holder={} token={token} restarted={restarted}, on {}",
+                holder.id,
+                self.assignment(&partitions)
+            )
         })
     }
 
@@ -84,9 +89,9 @@ impl GroupStory {
         Ok(MemberKey { group: self.replica.machine().group(GROUP)?.0, member: member_id(context) })
     }
 
-    fn assignment(&self, assignment: &Assignment) -> String {
-        let topics = assignment.topics.iter();
-        list(topics.map(|it| format!("{}[{}]", self.label(it.topic), span(0..it.partitions.into()))))
+    fn assignment(&self, assignment: &PartitionSet) -> String {
+        let runs = assignment.runs.iter();
+        list(runs.map(|it| format!("{}[{}]", self.label(it.topic), span(it.first.into()..it.end.into()))))
     }
 }
 

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use bailee_core::group::rules::DEFAULT_POLICY;
 use bailee_core::{GroupMachine, ShareMachine};
 use bailee_proto::{
-    Address, BuryNode, CoordinatorId, Evict, GroupPolicy, NewProducer, NodeId, Posted, RegisterNode, TopicId,
+    AddPartitions, Address, BuryNode, CoordinatorId, DeleteGroup, DeleteOffsets, Evict, GroupPolicy,
+    NewProducer, NodeId, PartitionOffset, Posted, RegisterNode, ResetOffsets, TopicId,
 };
 use goldenscript::Context;
 
@@ -32,6 +33,12 @@ pub enum Step {
     NewProducer,
     Create(String, #[arg(key = "partitions")] Option<u32>, #[arg(key = "id")] Option<u128>),
     Delete(String),
+    /// Gives a topic this many partitions.
+    Grow(String, u32),
+    /// Resets the group on partition 0 of a topic.
+    Reset(String, u64),
+    DeleteOffsets(String),
+    DeleteGroup,
     Topics,
     /// An empty value returns a setting to its default.
     Alter(Vec<(String, String)>),
@@ -41,8 +48,8 @@ pub enum Step {
     Deliver(Option<u32>),
     /// Whether the latest change is in force.
     InForce,
-    /// Appends records to partition 0 of a topic.
-    Append(String, u32),
+    /// Appends records to a topic, on partition 0 unless told.
+    Append(String, u32, #[arg(key = "partition", optional)] u32),
     /// Where a group starts on each partition of a topic.
     Starts(String, #[arg(key = "group")] Option<String>),
     /// Sends the `epoch` of the member's last answer, or the one given. Topics make a subscription.
@@ -51,7 +58,7 @@ pub enum Step {
     Leave,
     Evict,
     Describe,
-    /// Opens a session, with the tags `[restart]` and `[must_exist]`.
+    /// Opens a session on partition 0 of each topic, with `[restart]`, or adopts it with `[must_exist]`.
     OpenSession,
     /// Ends the session as `closed`, `gone` or `forgotten`, under its latest `token` or the one given.
     EndSession(String, #[arg(key = "token")] Option<u64>),
@@ -118,6 +125,18 @@ impl GroupStory {
             Step::NewProducer => return Ok(format!("producer {}", self.replica.call(NewProducer {})?.id)),
             Step::Create(name, partitions, id) => return Ok(self.create(name, partitions.unwrap_or(1), *id)),
             Step::Delete(name) => return Ok(self.delete(name)),
+            Step::Grow(topic, total) => {
+                return self.change(AddPartitions { topic: self.id(topic)?, total: *total });
+            }
+            Step::Reset(topic, offset) => {
+                let starts =
+                    vec![PartitionOffset { partition: self.id(topic)?.partition(0), offset: *offset }];
+                return self.change(ResetOffsets { group: GROUP.into(), starts });
+            }
+            Step::DeleteOffsets(topic) => {
+                return self.change(DeleteOffsets { group: GROUP.into(), topics: vec![self.id(topic)?] });
+            }
+            Step::DeleteGroup => return self.change(DeleteGroup { group: GROUP.into() }),
             Step::Topics => return Ok(self.topics()),
             Step::Alter(changes) => return Ok(self.alter(changes)),
             Step::Rules => return Ok(self.rules()),
@@ -127,7 +146,7 @@ impl GroupStory {
                 let delivered = self.replica.machine().outbox().has_delivered(&self.latest_change);
                 return Ok(format!("in force: {delivered}"));
             }
-            Step::Append(topic, records) => return self.append(topic, *records),
+            Step::Append(topic, records, index) => return self.append(topic, *index, *records),
             Step::Starts(topic, group) => return self.starts(topic, group.as_deref().unwrap_or(GROUP)),
             Step::Heartbeat(topics, keys) => return self.heartbeat(context, None, topics, keys),
             Step::Join(topics, keys) => return self.heartbeat(context, Some(0), topics, keys),
@@ -143,6 +162,10 @@ impl GroupStory {
             Step::WaitHours(hours) => self.replica.now_ms += hours * 3_600_000,
         }
         Ok(String::new())
+    }
+
+    fn id(&self, topic: &str) -> Result<TopicId, bailee_proto::Refusal> {
+        self.replica.machine().topic_id(topic)
     }
 
     /// The name and the id, as `jobs#1`.

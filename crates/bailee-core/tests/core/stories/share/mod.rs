@@ -2,13 +2,14 @@
 //! default rules: locks of 30 s, 5 deliveries and 2,000 locks. A record takes 10 bytes.
 
 mod members;
+mod operator;
 mod words;
 
 use std::collections::BTreeMap;
 
 use bailee_core::ShareMachine;
 use bailee_core::group::rules::DEFAULT_POLICY;
-use bailee_core::share::read_log;
+use bailee_proto::group_rules::Start;
 use bailee_proto::{
     Append, DropTopic, Expire, GroupRules, LogCursor, OpenPartitions, OpenWindows, PartitionId, ReadLogs,
     ReleaseHolder, Sequence, Session, SetRules, WindowKey,
@@ -18,7 +19,7 @@ use goldenscript::Context;
 use self::members::{Member, parse_acks};
 use super::Output;
 use super::text::{lines, or_refused, span};
-use crate::commands::append;
+use crate::commands::{EARLIEST, append};
 use crate::invariants::check_window;
 use crate::replica::Replica;
 
@@ -30,9 +31,9 @@ pub enum Step {
     /// Opens a topic, with group `a` on it.
     Open(char),
     Drop(char),
-    /// Starts another group on `t`.
-    Subscribe(char, #[arg(key = "earliest", optional)] bool),
-    /// Changes the rules of `a`: `lock` in seconds, `limit`, `max_locks` and `may_renew`.
+    /// Starts another group on `t`: at the `earliest` offset, by an `age` in seconds, or at the latest.
+    Subscribe(char, #[arg(key = "earliest", optional)] bool, #[arg(key = "age")] Option<u64>),
+    /// Changes the rules of `a`: `lock` in seconds, `limit`, `max_locks`, `may_renew` and `copies_dead`.
     Rules(Vec<(String, u32)>),
     /// Appends a batch of each size, so many `times`.
     Append(Vec<u32>, #[arg(key = "on")] Option<char>, #[arg(key = "times")] Option<usize>),
@@ -58,6 +59,20 @@ pub enum Step {
     /// Lets seconds pass, and expires locks if the machine asks for it, as a leader does.
     Wait(u64),
     State(Option<char>, #[arg(key = "on")] Option<char>),
+    /// Trims `t` before an offset, as `operator`, `retention_limit` or `default_retention`.
+    Trim(String, u64),
+    /// Resets group `a` on `t`.
+    Reset(u64),
+    /// Answers every wanted seek with this offset.
+    Seek(u64),
+    /// The start offset and lag of a group on `t`.
+    Progress(Option<char>),
+    /// The batches of `t` that are still indexed.
+    Batches,
+    /// Shows the queue of copies of group `a`, after clearing those below a number.
+    Copies(Option<u64>),
+    /// Appends to topic `u` the copies of these offsets of `t`, from the queue's row of that number.
+    Copy(u64, String),
 }
 
 pub struct ShareStory {
@@ -105,8 +120,9 @@ impl ShareStory {
         match step {
             Step::Open(topic) => self.open(words::partition(*topic)),
             Step::Drop(topic) => self.replica.post(DropTopic { topic: words::partition(*topic).topic }),
-            &Step::Subscribe(group, start_at_earliest) => {
-                let rules = GroupRules { start_at_earliest, ..DEFAULT_POLICY.defaults };
+            &Step::Subscribe(group, earliest, age) => {
+                let start = age.map(|seconds| Start::AgeMs(seconds * 1000)).or(earliest.then_some(EARLIEST));
+                let rules = GroupRules { start, ..DEFAULT_POLICY.defaults };
                 self.subscribe(group, words::partition('t'), rules);
             }
             Step::Rules(changes) => self.change_rules(changes),
@@ -143,6 +159,13 @@ impl ShareStory {
                 self.replica.post(ReleaseHolder { group, holder });
             }
             Step::Peek(arriving) => return Ok(self.peek(context, *arriving)),
+            Step::Trim(by, before) => return self.trim(by, *before),
+            Step::Reset(offset) => self.reset(*offset),
+            Step::Seek(offset) => return Ok(self.seek(*offset)),
+            Step::Progress(group) => return Ok(self.progress(group.unwrap_or('a'))),
+            Step::Batches => return Ok(self.batches()),
+            Step::Copies(before) => return self.copies(*before),
+            Step::Copy(number, offsets) => return self.copy(*number, offsets),
             Step::Wait(seconds) => self.wait(*seconds),
             Step::State(group, topic) => {
                 let key =
@@ -172,6 +195,7 @@ impl ShareStory {
                 "limit" => self.rules.delivery_limit = value,
                 "max_locks" => self.rules.max_locks = value,
                 "may_renew" => self.rules.may_renew = value > 0,
+                "copies_dead" => self.rules.copies_dead = value > 0,
                 _ => panic!("no rule is named {name}"),
             }
         }
@@ -190,7 +214,9 @@ impl ShareStory {
         let cursor = |&offset| LogCursor { partition: words::partition('t'), offset, max_bytes };
         let read =
             ReadLogs { cursors: offsets.iter().map(cursor).collect(), max_bytes: keys["bytes"], wait_ms: 0 };
-        Ok(lines(read_log(self.replica.machine(), &self.replica.rows, &read)?.iter().map(words::slice)))
+        Ok(lines(
+            self.replica.machine().read_logs(&self.replica.rows, &read)?.slices.iter().map(words::slice),
+        ))
     }
 
     fn wait(&mut self, seconds: u64) {

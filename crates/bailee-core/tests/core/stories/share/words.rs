@@ -40,7 +40,7 @@ pub fn slice(slice: &LogSlice) -> String {
 pub fn garbage(garbage: Garbage) -> String {
     match garbage.kind.unwrap() {
         garbage::Kind::Batch(_) => "discarded the batch".into(),
-        garbage::Kind::Partition(partition) => format!("discarded every batch{}", on(partition)),
+        garbage::Kind::Span(span) => format!("discarded batches{}", on(span.partition)),
     }
 }
 
