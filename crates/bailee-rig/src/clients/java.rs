@@ -18,23 +18,21 @@ const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugi
 
 /// The stock Java client.
 pub fn kafka_clients() -> Result<Classpath> {
-    kafka_artifacts(&["kafka-clients"])
+    kafka_artifact("kafka-clients")
 }
 
 /// Apache Kafka's server.
 pub fn kafka_server() -> Result<Classpath> {
-    kafka_artifacts(&["kafka_2.13"])
+    kafka_artifact("kafka_2.13")
 }
 
-/// Apache Kafka's command-line tools. One of them, `kafka-configs`, is in the server's jar.
+/// Apache Kafka's command-line tools.
 pub fn kafka_tools() -> Result<Classpath> {
-    kafka_artifacts(&["kafka-tools", "kafka_2.13"])
+    kafka_artifact("kafka-tools")
 }
 
-fn kafka_artifacts(names: &[&str]) -> Result<Classpath> {
-    let kafka: Vec<_> = names.iter().map(|name| format!("org.apache.kafka:{name}:{KAFKA_VERSION}")).collect();
-    let coordinates: Vec<_> = kafka.iter().map(String::as_str).chain([LOGGER]).collect();
-    Classpath::resolve(&coordinates)
+fn kafka_artifact(name: &str) -> Result<Classpath> {
+    Classpath::resolve(&[&format!("org.apache.kafka:{name}:{KAFKA_VERSION}"), LOGGER])
 }
 
 /// Displays as the argument of `java -cp`.
