@@ -67,7 +67,8 @@ impl Broker {
         let found = routes.iter().zip(starts).filter_map(|(route, &(_, offset))| {
             Some(PartitionOffset { partition: route.as_ref().ok()?.partition, offset })
         });
-        self.change_catalogue(ResetOffsets { group: group.to_owned(), starts: found.collect() }).await?;
+        let starts = found.rev().unique_by(|start| start.partition).collect();
+        self.change_catalogue(ResetOffsets { group: group.to_owned(), starts }).await?;
         Ok(routes.into_iter().map(|route| route.map(drop)).collect())
     }
 

@@ -4,8 +4,8 @@ use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
 use bailee_core::group::check_heartbeat;
 use bailee_proto::{
-    Assignor, CoordinatorId, DeleteGroup, GroupRow, Heartbeat, MemberKey, MemberRow, Refusal, Standing,
-    TopicId,
+    Assignor, CoordinatorId, DeleteGroup, GroupRow, Heartbeat, MemberKey, MemberRow, Reason, Refusal,
+    Standing, TopicId,
 };
 
 use crate::{Broker, Client};
@@ -71,11 +71,16 @@ impl Broker {
 
     /// Its offsets and dead letters go with it.
     pub async fn delete_group(&self, name: &str) -> Result<(), Refusal> {
+        self.catch_up().await?;
+        self.node.catalogue(|catalogue| catalogue.group(name).map(drop))?;
         self.change_catalogue(DeleteGroup { group: name.to_owned() }).await
     }
 }
 
 fn describe(catalogue: &GroupMachine, name: &str) -> Result<GroupDescription, Refusal> {
+    if name.is_empty() {
+        return Err(Reason::InvalidGroupName.because("the group id is empty"));
+    }
     let (id, group) = catalogue.group(name)?;
     let describe_member = |(key, member): (&MemberKey, &MemberRow)| {
         let assigned = member.assignment.by_topic().filter_map(|(topic, partitions)| {

@@ -61,7 +61,13 @@ impl Broker {
         partition: PartitionRef<'_>,
         before: Option<u64>,
     ) -> Result<u64, Refusal> {
-        let Route { partition, coordinator } = self.route_one(partition).await?;
+        let route = self.route_one(partition).await?;
+        let Route { partition, coordinator } = route;
+        // The end as it is now, in case the command is held up on its way.
+        let before = match before {
+            Some(offset) => offset,
+            None => self.locate(coordinator, vec![Landmark::End.probe(route, 0)]).await?[0].end_offset,
+        };
         let trim = Trim { partition, before, by: Trimmer::Operator.into() };
         Ok(within(HOLD, self.node.call(coordinator, trim)).await?.start_offset)
     }

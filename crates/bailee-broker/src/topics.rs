@@ -57,7 +57,11 @@ impl Broker {
 
     pub async fn delete_topic(&self, topic: TopicRef<'_>) -> Result<TopicDescription, Refusal> {
         self.catch_up().await?;
-        let topic = self.node.catalogue(|catalogue| topic.find(catalogue).map(TopicDescription::from))?;
+        let topic = self.node.catalogue(|catalogue| topic.find(catalogue).map(TopicDescription::from));
+        let topic = topic.map_err(|refusal| match refusal.reason() {
+            Reason::InvalidTopicName => Reason::UnknownTopicOrPartition.because(refusal.message),
+            _ => refusal,
+        })?;
         self.change_catalogue(DeleteTopic { id: topic.id }).await?;
         Ok(topic)
     }

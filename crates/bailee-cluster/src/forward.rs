@@ -123,15 +123,16 @@ impl Queue {
 }
 
 impl Pending {
-    /// After an outage, what no one waits for any more must not fence a newer session, or take
-    /// records that no one would receive. If the command was applied before, a change is ignored.
+    /// After an outage, what no one waits for any more must not delete newer records, undo a newer
+    /// setting, fence a newer session, or take records that no one would receive. If the command
+    /// was applied before, a change is ignored.
     fn still_wanted(&self) -> Command {
         let mut command = self.command.clone();
         match &mut command.kind {
             _ if !self.reply.is_closed() => {}
-            Some(command::Kind::OpenSession(_)) => return Withdrawn {}.into(),
+            Some(command::Kind::Append(_) | command::Kind::EndSession(_)) => {}
             Some(command::Kind::Work(work)) => work.acquire = None,
-            _ => {}
+            _ => return Withdrawn {}.into(),
         }
         command
     }

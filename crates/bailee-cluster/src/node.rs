@@ -85,6 +85,11 @@ impl Node {
         self.config.node
     }
 
+    /// Of every node of the cluster, living or not.
+    pub fn node_ids(&self) -> impl Iterator<Item = NodeId> {
+        self.config.seeds.keys().copied()
+    }
+
     pub fn cluster_id(&self) -> &str {
         &self.charter.cluster_id
     }
@@ -133,7 +138,8 @@ impl Node {
     }
 
     /// Queues a command behind the earlier ones for its coordinator, waiting while that queue is
-    /// full. From then on it will be applied exactly once, whether or not the result is awaited.
+    /// full. From then on it will be applied exactly once. If the result is no longer awaited when the
+    /// command has to be sent again, it may be withdrawn instead.
     pub async fn submit<C: Call>(
         &self,
         coordinator: CoordinatorId,

@@ -70,6 +70,7 @@ impl Node {
 
     /// Tells every node why this one has no room for more records, or that it has again.
     pub fn set_disk_alarm(&self, alarm: Option<String>) {
+        self.store.set_short_of_space(alarm.is_some());
         self.peers.note_disk_alarm(self.id(), alarm);
     }
 

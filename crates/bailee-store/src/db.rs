@@ -52,6 +52,10 @@ impl Family {
         options.set_block_based_table_factory(&table);
         options.set_compression_type(DBCompressionType::None);
         options.set_write_buffer_size(8 * MIB);
+        // A compaction's copies must fit in the space that is left when produces are refused.
+        options.set_target_file_size_base(8 * MIB as u64);
+        options.set_max_bytes_for_level_base(32 * MIB as u64);
+        options.set_max_compaction_bytes(64 * MIB as u64);
         if let Self::Batches = self {
             options.set_write_buffer_size(32 * MIB);
             options.set_max_write_buffer_number(3);
@@ -141,8 +145,8 @@ impl Db {
     }
 
     /// Deleting frees nothing until it is compacted, and a blob file goes only with its last batch.
-    /// Topics share those files, so once a third of their bytes is dead, the rest is moved.
-    pub fn reclaim(&self) -> io::Result<()> {
+    /// Topics share those files, so once `dead_share` of their bytes is dead, the rest is moved.
+    pub fn reclaim(&self, dead_share: f64) -> io::Result<()> {
         for family in Family::ALL {
             self.compact(family, BottommostLevelCompaction::Skip);
         }
@@ -155,7 +159,7 @@ impl Db {
             let stored = blob_bytes("rocksdb.live-blob-file-size")?;
             // The copies need room before the old files can go.
             let room = self.space()?.free as f64 / 2.0;
-            if 3.0 * blob_bytes("rocksdb.live-blob-file-garbage-size")? <= stored
+            if blob_bytes("rocksdb.live-blob-file-garbage-size")? <= dead_share * stored
                 || room < stored / MAX_BLOB_PASSES
             {
                 break;

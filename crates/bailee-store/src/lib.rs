@@ -48,12 +48,18 @@ impl Store {
     /// With `must_exist`, a missing database is an error: a voter must not forget what it promised.
     pub fn open(path: &Path, must_exist: bool) -> io::Result<Self> {
         let db = Arc::new(Db::open(path, must_exist)?);
-        let (writer, reclaimer) = (Writer::start(db.clone())?.into(), Reclaimer::start(db.clone())?.into());
+        let (writer, reclaimer) =
+            (Writer::start(db.clone())?.into(), Reclaimer::start(db.clone(), path)?.into());
         Ok(Self { db, writer, reclaimer, tail: Arc::default() })
     }
 
     pub fn space(&self) -> io::Result<Space> {
         self.db.space()
+    }
+
+    /// While it is, deleted batches are worth rewriting many others for.
+    pub fn set_short_of_space(&self, is_short: bool) {
+        self.reclaimer.set_short_of_space(is_short);
     }
 
     /// Counts a start of the node, and returns its number.

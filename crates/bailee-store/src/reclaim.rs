@@ -1,32 +1,59 @@
 //! The thread that turns deletions into free disk space, which RocksDB would do only much later.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{fs, io, thread};
 
 use crate::db::Db;
 
+/// Exists from the start of a pass to its end, so that a restart takes it up again.
+const UNFINISHED_FILE: &str = "RECLAIMING";
 /// Lets the coordinators' deletions, which come close together, share a pass.
 const GATHERING: Duration = Duration::from_secs(1);
 /// A pass may rewrite every key, so the thread rests this many times as long as it worked.
 const REST_FACTOR: u32 = 5;
+/// How much of the stored batches must be dead before the rest are moved, and on a nearly full disk.
+const DEAD_SHARE: f64 = 0.2;
+const DEAD_SHARE_WHEN_SHORT: f64 = 0.02;
 
 pub(crate) struct Reclaimer {
     requests: Option<mpsc::SyncSender<()>>,
     thread: Option<thread::JoinHandle<()>>,
+    is_short: Arc<AtomicBool>,
+}
+
+struct Worker {
+    db: Arc<Db>,
+    unfinished: PathBuf,
+    is_short: Arc<AtomicBool>,
 }
 
 impl Reclaimer {
-    pub fn start(db: Arc<Db>) -> io::Result<Self> {
+    pub fn start(db: Arc<Db>, folder: &Path) -> io::Result<Self> {
+        let worker = Worker { db, unfinished: folder.join(UNFINISHED_FILE), is_short: Arc::default() };
+        let (is_short, was_interrupted) = (worker.is_short.clone(), worker.unfinished.exists());
         let (requests, queue) = mpsc::sync_channel(1);
-        let thread = thread::Builder::new().name("bailee-reclaim".into()).spawn(move || run(&db, &queue))?;
-        Ok(Self { requests: Some(requests), thread: Some(thread) })
+        let thread =
+            thread::Builder::new().name("bailee-reclaim".into()).spawn(move || worker.run(&queue))?;
+        let reclaimer = Self { requests: Some(requests), thread: Some(thread), is_short };
+        if was_interrupted {
+            reclaimer.wake();
+        }
+        Ok(reclaimer)
     }
 
     pub fn wake(&self) {
         // If the queue is full, a pass is coming anyway.
         let _ = self.requests.as_ref().map(|requests| requests.try_send(()));
+    }
+
+    pub fn set_short_of_space(&self, is_short: bool) {
+        if !self.is_short.swap(is_short, Ordering::Relaxed) && is_short {
+            self.wake();
+        }
     }
 }
 
@@ -38,20 +65,27 @@ impl Drop for Reclaimer {
     }
 }
 
-fn run(db: &Db, requests: &mpsc::Receiver<()>) {
-    let mut rested_at = Instant::now();
-    while requests.recv().is_ok() {
-        let start = rested_at.max(Instant::now() + GATHERING);
-        loop {
-            match requests.recv_timeout(start.saturating_duration_since(Instant::now())) {
-                Ok(()) => {}
-                Err(RecvTimeoutError::Timeout) => break,
-                Err(RecvTimeoutError::Disconnected) => return,
+impl Worker {
+    fn run(self, requests: &mpsc::Receiver<()>) {
+        let mut rested_at = Instant::now();
+        while requests.recv().is_ok() {
+            // Only a reminder, so a disk too full for it must not stop the pass.
+            drop(fs::File::create(&self.unfinished));
+            let start = rested_at.max(Instant::now() + GATHERING);
+            loop {
+                match requests.recv_timeout(start.saturating_duration_since(Instant::now())) {
+                    Ok(()) => {}
+                    Err(RecvTimeoutError::Timeout) => break,
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
             }
+            let dead_share =
+                if self.is_short.load(Ordering::Relaxed) { DEAD_SHARE_WHEN_SHORT } else { DEAD_SHARE };
+            match self.db.reclaim(dead_share) {
+                Ok(()) => drop(fs::remove_file(&self.unfinished)),
+                Err(error) => tracing::warn!("cannot reclaim disk space: {error}"),
+            }
+            rested_at = Instant::now() + REST_FACTOR * start.elapsed();
         }
-        if let Err(error) = db.reclaim() {
-            tracing::warn!("cannot reclaim disk space: {error}");
-        }
-        rested_at = Instant::now() + REST_FACTOR * start.elapsed();
     }
 }

@@ -29,6 +29,9 @@ impl Broker {
         loop {
             let groups = self.errands(replica, |machine| machine.groups_with_copies().collect()).await;
             failures.retain(|group, _| groups.binary_search(group).is_ok());
+            if failures.len() == groups.len() {
+                tokio::time::sleep(RETRY_INTERVAL / 4).await;
+            }
             for group in groups {
                 if failures.get(&group).is_some_and(|(at, _)| at.elapsed() < RETRY_INTERVAL) {
                     continue;
@@ -45,23 +48,34 @@ impl Broker {
     }
 
     async fn copy_next(&self, replica: &ShareReplica, group: GroupId) -> Result<(), Refusal> {
+        self.catch_up().await?;
+        // The rules that say so do not reach a coordinator where the group has no topic left.
+        let wants_copies =
+            |catalogue: &GroupMachine| Some(catalogue.rules(&catalogue.group_by_id(group)?.name).copies_dead);
+        let destination = match self.node.catalogue(wants_copies) {
+            Some(true) => Some(self.destination(group).await?),
+            _ => None,
+        };
         let rows = replica.read(|machine, rows| machine.copies(rows, group, ROWS_AT_ONCE));
         let rows = rows.map_err(|fault| Reason::Internal.because(fault.to_string()))?;
         let Some(before) = rows.last().map(|(number, _)| number + 1) else { return Ok(()) };
-        let destination = self.destination(group).await?;
-        let by_partition = rows.into_iter().into_group_map_by(|(_, row)| row.partition);
-        let copy = async |(from, rows): (PartitionId, Vec<_>)| {
-            let to = self
-                .route_one(destination.topic.partition(from.index % destination.partitions).into())
+        if let Some(destination) = destination {
+            let by_partition = rows.into_iter().into_group_map_by(|(_, row)| row.partition);
+            let copy = async |(from, rows): (PartitionId, Vec<_>)| {
+                let to = self
+                    .route_one(destination.topic.partition(from.index % destination.partitions).into())
+                    .await?;
+                Copier::new(self, replica, from, &destination, to).copy(&rows).await
+            };
+            futures::stream::iter(by_partition)
+                .map(Ok)
+                .try_for_each_concurrent(PARTITIONS_AT_ONCE, copy)
                 .await?;
-            Copier::new(self, replica, from, &destination, to).copy(&rows).await
-        };
-        futures::stream::iter(by_partition).map(Ok).try_for_each_concurrent(PARTITIONS_AT_ONCE, copy).await?;
+        }
         within(HOLD, self.node.call(replica.id, ClearCopies { group, before })).await.map(drop)
     }
 
     async fn destination(&self, group: GroupId) -> Result<Destination, Refusal> {
-        self.catch_up().await?;
         let missing = match self.node.catalogue(|catalogue| self.find_destination(catalogue, group))? {
             Ok(destination) => return Ok(destination),
             Err(missing) => missing,

@@ -56,7 +56,7 @@ impl Broker {
             trimmed.unfinished.iter().for_each(|missed| self.log_unfinished(&trim, missed));
             // A trim stops early among many dead letters, or if a group was reset meanwhile.
             let stuck = trimmed.start_offset <= std::mem::replace(&mut reached, trimmed.start_offset);
-            if stuck || Some(reached) >= trim.before {
+            if stuck || reached >= trim.before {
                 return Ok(());
             }
         }

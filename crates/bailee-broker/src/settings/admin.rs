@@ -109,14 +109,17 @@ impl Broker {
         self.check_value(setting.ok_or_else(unknown)?, name, value)
     }
 
+    /// As in Kafka, a bad broker setting is a bad request.
     fn check_live_setting(&self, name: &str, value: Option<&str>) -> Result<(), Refusal> {
         match table::ALL.iter().find(|setting| setting.name == name && setting.live) {
-            Some(setting) => self.check_value(setting, name, value),
+            Some(setting) => self
+                .check_value(setting, name, value)
+                .map_err(|refusal| Reason::InvalidRequest.because(refusal.message)),
             None if Settings::names().any(|known| known == name) => {
                 Err(Reason::InvalidRequest.because(format!("{name} can only be set when a node starts")))
             }
             None => {
-                Err(Reason::InvalidSetting.because(format!("{name:?} is not a supported broker setting")))
+                Err(Reason::InvalidRequest.because(format!("{name:?} is not a supported broker setting")))
             }
         }
     }

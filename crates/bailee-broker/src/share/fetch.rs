@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use bailee_proto::{
     Acquire, Answer, Budget, CancelWait, CoordinatorId, Done, GrantedRange, PartitionId, PartitionRefusal,
-    Refusal, Wait, Worked,
+    Reason, Refusal, Wait, Worked,
 };
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -221,6 +221,12 @@ impl<'a> Poll<'a> {
 
     /// No range is sent without its records, because Java would answer with a gap.
     async fn deliver(&mut self, mut worked: Worked, response: &mut ShareResponse) {
+        for PartitionRefusal { refusal, .. } in &mut worked.refused_acquires {
+            // It had a route, so its topic has been deleted since.
+            if refusal.reason() == Reason::UnknownTopicOrPartition {
+                *refusal = Reason::UnknownTopicId.because("the topic has been deleted");
+            }
+        }
         response.refused_fetches.append(&mut worked.refused_acquires);
         if worked.grants.is_empty() {
             return;

@@ -73,7 +73,9 @@ impl Client {
                 return Err(Reason::InvalidRequest.because("a new session has nothing to acknowledge"));
             }
             _ if epoch < CLOSE => {
-                return Err(Reason::WrongSessionEpoch.because(format!("{epoch} is not a session epoch")));
+                let is_open = self.find_member(&name).is_some_and(|member| member.session.lock().is_some());
+                let reason = if is_open { Reason::WrongSessionEpoch } else { Reason::UnknownSession };
+                return Err(reason.because(format!("{epoch} is not a session epoch")));
             }
             _ if acks.iter().map(|acks| acks.ranges.len()).sum::<usize>() > MAX_ACK_RANGES => {
                 return Err(Reason::InvalidRequest

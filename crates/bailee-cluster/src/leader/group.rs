@@ -9,8 +9,9 @@ use std::time::Duration;
 use bailee_core::GroupMachine;
 use bailee_proto::{
     BuryNode, ClearOutbox, Configure, CoordinatorId, Deliver, Delivered, EndSession, Ending, Evict,
-    Heartbeat, MemberKey, Missed, NodeId, OutboxKey, Posted, Refusal, Vanished, question,
+    Heartbeat, Letter, MemberKey, Missed, NodeId, OutboxKey, Posted, Refusal, Vanished, question,
 };
+use prost::Message;
 use tokio::time::Instant;
 
 use super::{Duties, Moment, Queued, Reply, own};
@@ -23,7 +24,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Allowed for the second heartbeat to arrive. A leader that is itself later than this with its
 /// verdict may have been deaf, and starts the count again.
 const HEARTBEAT_SLACK: Duration = Duration::from_millis(300);
-const MAX_LETTERS_PER_DELIVERY: usize = 256;
+/// A delivery stops taking letters here.
+const MAX_DELIVERY_BYTES: usize = 64 << 10;
 
 pub(super) struct GroupDuties {
     state: Shared<GroupMachine>,
@@ -162,7 +164,13 @@ async fn carry_letters(node: &Node, to: CoordinatorId) {
 
 async fn deliver_next(node: &Node, to: CoordinatorId) -> Result<(), Refusal> {
     let next = |catalogue: &GroupMachine| {
-        let letters: Vec<_> = catalogue.outbox().letters(to).take(MAX_LETTERS_PER_DELIVERY).collect();
+        let mut bytes = 0;
+        let fits = |letter: &Letter| {
+            let fits = bytes < MAX_DELIVERY_BYTES;
+            bytes += letter.encoded_len();
+            fits
+        };
+        let letters: Vec<_> = catalogue.outbox().letters(to).take_while(fits).collect();
         Some((letters.last()?.version, letters))
     };
     let (version, letters) = node.catalogue_when(next).await;

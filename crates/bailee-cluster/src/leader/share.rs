@@ -1,10 +1,10 @@
 //! A share coordinator's leader: fills waiting fetches, and ends locks that are due.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bailee_core::ShareMachine;
-use bailee_proto::{Acquire, Done, Expire, GroupId, PartitionId, Work, command, question};
+use bailee_proto::{Acquire, Done, Expire, GroupId, PartitionId, Work, command, effect, question};
 use tokio::time::Instant;
 
 use super::clock::TICK;
@@ -20,6 +20,9 @@ const WATCHER_HEAD_START: Duration = Duration::from_millis(10);
 pub(super) struct ShareDuties {
     state: Shared<ShareMachine>,
     waiters: Waiters,
+    /// The waiting groups that may have something to acquire. Looking at a group reads all its
+    /// windows, so a round looks only at those that it or the round before it touched.
+    stirred: BTreeSet<GroupId>,
     last_round: Instant,
     last_expiry: Instant,
     /// Of the latest batch: a guess at how far a grant will be rounded up.
@@ -29,7 +32,8 @@ pub(super) struct ShareDuties {
 impl ShareDuties {
     pub fn new(state: Shared<ShareMachine>) -> Self {
         let now = Instant::now();
-        Self { state, waiters: Waiters::default(), last_round: now, last_expiry: now, batch_records: 1 }
+        let (waiters, stirred) = Default::default();
+        Self { state, waiters, stirred, last_round: now, last_expiry: now, batch_records: 1 }
     }
 
     /// The waiters that can expect records once `round` is applied. A wrong guess costs an empty
@@ -52,9 +56,15 @@ impl ShareDuties {
             }
         }
         let mut fillable = self.waiters.take_new_if(|wait| machine.owes_answer(&wait.session, &wait.acquire));
-        for group in self.waiters.groups() {
+        self.stir(machine, round);
+        for group in std::mem::take(&mut self.stirred) {
+            if !self.waiters.has_group(group) {
+                continue;
+            }
             let mut stock =
                 Stock { records: machine.acquirable(group, &arriving), batch_records: self.batch_records };
+            // A watcher may not come for its records, and a guess at the grants may be wrong.
+            self.stirred.extend((!stock.records.is_empty()).then_some(group));
             for acquire in ahead.remove(&group).unwrap_or_default() {
                 stock.claim(acquire);
             }
@@ -73,6 +83,21 @@ impl ShareDuties {
         fillable
     }
 
+    fn stir(&mut self, machine: &ShareMachine, round: &[Queued]) {
+        if self.waiters.is_empty() {
+            return;
+        }
+        for command in round.iter().filter_map(Queued::command) {
+            match command {
+                command::Kind::Append(append) => {
+                    self.stirred.extend(machine.readers_of(append.partition.topic))
+                }
+                command::Kind::Work(work) => drop(self.stirred.insert(work.session.group)),
+                _ => self.stirred.extend(self.waiters.groups()),
+            }
+        }
+    }
+
     /// When `Expire` is next wanted: for a lock that is due, or to keep lock time running.
     fn expiry_due(&self, machine: &ShareMachine, now: Moment) -> Option<Instant> {
         let until_due = Duration::from_millis(machine.next_expiry_ms()?.saturating_sub(now.stamp.lock_ms));
@@ -87,7 +112,10 @@ impl ShareDuties {
 impl Duties for ShareDuties {
     fn consider(&mut self, question: question::Kind, reply: Reply, now: Instant) -> Option<Queued> {
         match question {
-            question::Kind::Wait(wait) => self.waiters.insert(Waiter { wait, reply }, now),
+            question::Kind::Wait(wait) => {
+                self.stirred.insert(wait.session.group);
+                self.waiters.insert(Waiter { wait, reply }, now);
+            }
             question::Kind::CancelWait(cancel) => {
                 self.waiters.take(&cancel.session).into_iter().for_each(Waiter::answer_empty);
                 drop(reply.send(Done {}.into()));
@@ -112,6 +140,10 @@ impl Duties for ShareDuties {
                 round.push(Queued::own(work, Some(reply)));
             }
         }
+        // By the next call they may be owed an error.
+        if round.iter().filter_map(Queued::command).any(drops_windows) {
+            self.waiters.renew_all();
+        }
         self.waiters.take_overdue(now.instant).into_iter().for_each(Waiter::answer_empty);
 
         // After the acknowledgements in this round, which are the holders' last chance.
@@ -120,11 +152,21 @@ impl Duties for ShareDuties {
             round.push(Queued::own(Expire {}, None));
             self.last_expiry = now.instant;
         }
+        self.stir(machine, round);
         if !round.is_empty() {
             self.last_round = now.instant;
         }
         [recheck, expiry, self.waiters.next_deadline()].into_iter().flatten().min()
     }
+}
+
+fn drops_windows(command: &command::Kind) -> bool {
+    use effect::Kind::{DropGroup, DropTopic, DropWindows};
+    let command::Kind::Deliver(deliver) = command else { return false };
+    deliver
+        .letters
+        .iter()
+        .any(|it| matches!(it.effect.kind, Some(DropTopic(_) | DropWindows(_) | DropGroup(_))))
 }
 
 /// What a group could still acquire in the round being planned.

@@ -67,6 +67,10 @@ impl Waiters {
         (waiting.waiter.wait.session.token <= session.token).then(|| self.remove(session.holder))?
     }
 
+    pub fn renew_all(&mut self) {
+        self.new = self.queues.values().flat_map(BTreeMap::values).copied().collect();
+    }
+
     /// Looks once at each waiter, when it is new.
     pub fn take_new_if(&mut self, chosen: impl Fn(&Wait) -> bool) -> Vec<Waiter> {
         let mut new = std::mem::take(&mut self.new);
@@ -86,8 +90,12 @@ impl Waiters {
         self.deadlines.first().map(|&(deadline, _)| deadline)
     }
 
-    pub fn groups(&self) -> Vec<GroupId> {
-        self.queues.keys().copied().collect()
+    pub fn groups(&self) -> impl Iterator<Item = GroupId> {
+        self.queues.keys().copied()
+    }
+
+    pub fn has_group(&self, group: GroupId) -> bool {
+        self.queues.contains_key(&group)
     }
 
     /// Longest waiting first, without those whose home has died: no one would get their records.

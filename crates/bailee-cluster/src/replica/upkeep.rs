@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use openraft::async_runtime::WatchReceiver;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::Replica;
@@ -41,15 +42,16 @@ pub(crate) async fn keep_up(node: Arc<Node>) -> Result<(), Error> {
         tokio::select! {
             _ = ageing.tick() => node.store.age_tail(),
             _ = checkpoints.tick() => for (replica, marks) in &mut replicas {
-                tend(replica, marks, &policy).await?;
+                tend(&node, replica, marks).await?;
             },
         }
     }
 }
 
 /// Raft's errors mean that it has stopped, which the replica's own task reports.
-async fn tend(replica: &Replica, marks: &mut Marks, policy: &LogPolicy) -> io::Result<()> {
-    let wanted = replica.log.collect_garbage().await?;
+async fn tend(node: &Node, replica: &Replica, marks: &mut Marks) -> io::Result<()> {
+    let wanted = replica.log.collect_garbage().await?.and_then(|index| spare_followers(node, replica, index));
+    let policy = &node.config.log;
     let (at, appended_bytes) = (Instant::now(), replica.log.appended_bytes());
     // Purge first, since the latest mark's checkpoint has by now had time to finish.
     if !replica.transfers.is_sending()
@@ -63,6 +65,14 @@ async fn tend(replica: &Replica, marks: &mut Marks, policy: &LogPolicy) -> io::R
         drop(replica.raft.trigger().snapshot().await);
     }
     Ok(())
+}
+
+/// Lowers an index to what every living follower has, since one that is catching up would else need
+/// snapshot after snapshot.
+fn spare_followers(node: &Node, replica: &Replica, index: u64) -> Option<u64> {
+    let progress = replica.raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
+    let mut living = progress.into_iter().filter(|(follower, _)| node.reaches(follower.node()));
+    living.try_fold(index, |index, (_, matched)| Some(index.min(matched?.index)))
 }
 
 impl Marks {

@@ -107,18 +107,20 @@ impl Window {
 }
 
 fn check_form(ranges: &[AckRange]) -> Result<(), Refusal> {
-    let mut previous_end = 0;
+    let mut previous_last = 0;
     for range in ranges {
-        if range.first < previous_end || range.first >= range.end {
+        if range.first < previous_last || range.first >= range.end {
             return Err(Reason::InvalidRequest.because("acknowledged ranges must ascend without overlap"));
         }
         // `AckRange::ack` would read it as a gap, and kill the records.
         if Ack::try_from(range.ack).is_err() {
             return Err(Reason::InvalidRequest.because(format!("{} is not an acknowledgement", range.ack)));
         }
-        previous_end = range.end;
+        previous_last = range.end - 1;
     }
-    Ok(())
+    // Kafka lets two ranges share an offset, and then finds it settled by the first.
+    let shared = ranges.windows(2).find(|pair| pair[1].first < pair[0].end);
+    shared.map_or(Ok(()), |pair| Err(not_held(pair[1].first, "is acknowledged twice")))
 }
 
 fn not_held(offset: u64, state: &str) -> Refusal {

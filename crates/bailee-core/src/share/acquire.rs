@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use bailee_proto::{Budget, Grant, GrantedRange, History, HolderId, IndexedBatch, Lock};
+use bailee_proto::{Budget, Grant, GrantedRange, History, HolderId, IndexedBatch, Lock, Ready};
 
 use super::index;
 use super::window::{Scope, Window, length};
@@ -168,9 +168,19 @@ impl Window {
         }
         let Budget { exact, cohort_records, .. } = basket.purse.budget;
         let end = basket.pay_for(&wanted)?.min(if exact { wanted.end } else { limit });
+        if exact && self.end < end {
+            // As in Kafka, the cohort takes in the rest of the last batch, with no delivery counted.
+            let last_batch = basket.batches.range(..end).next_back().map(|(_, batch)| batch.offsets());
+            let cohort = self.end..last_batch.map_or(end, |batch| batch.end);
+            let history = History { delivery_count: 0, cohort: cohort.clone().into() };
+            self.ready.insert(cohort.clone(), Ready { history, released_by: None });
+            self.end = cohort.end;
+            let lock = basket.deliver(&(cohort.start..end), history);
+            self.lock(cohort.start..end, lock);
+        }
         while self.end < end {
             let boundary = basket.batches.range(self.end + u64::from(cohort_records.max(1))..).next();
-            let cohort = self.end..boundary.filter(|_| !exact).map_or(end, |(&first, _)| first);
+            let cohort = self.end..boundary.map_or(end, |(&first, _)| first);
             let lock = basket.deliver(&cohort, History { delivery_count: 0, cohort: cohort.clone().into() });
             self.lock(cohort, lock);
         }

@@ -130,7 +130,7 @@ impl ShareMachine {
     }
 
     /// The groups that may have windows on the topic's partitions.
-    fn readers_of(&self, topic: TopicId) -> Vec<GroupId> {
+    pub fn readers_of(&self, topic: TopicId) -> Vec<GroupId> {
         let groups = (topic, GroupId { id: 0 })..=(topic, GroupId { id: u64::MAX });
         self.readers.range(groups).map(|&(_, group)| group).collect()
     }
@@ -161,7 +161,7 @@ impl Machine for ShareMachine {
     }
 
     fn load(&mut self, rows: &dyn Rows) -> Result<Vec<Garbage>, Fault> {
-        let former: Vec<_> = self.partitions.iter().map(|(&partition, _)| partition).collect();
+        let mut held: BTreeSet<_> = self.partitions.iter().map(|(&partition, _)| partition).collect();
         self.tables().into_iter().try_for_each(|table| table.load(rows))?;
         let keys_where = |chosen: fn(&Window) -> bool| {
             self.windows.iter().filter(|(_, window)| chosen(window)).map(|(key, _)| *key).collect()
@@ -170,7 +170,11 @@ impl Machine for ShareMachine {
         self.seeking = keys_where(|window| window.sought_timestamp.is_some());
         self.readers = self.windows.iter().map(|(key, _)| (key.partition.topic, key.group)).collect();
         self.find_earliest_deadline();
-        self.unindexed_batches(rows, &former)
+        // A replica that is only starting has skipped nothing.
+        if !held.is_empty() {
+            held.extend(self.partitions.iter().map(|(&partition, _)| partition));
+        }
+        self.unindexed_batches(rows, held)
     }
 
     fn save(&mut self, rows: &mut dyn Rows) {

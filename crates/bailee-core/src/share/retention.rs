@@ -39,9 +39,8 @@ impl ShareMachine {
         let kept = log.start_offset..log.end_offset;
         let first_where =
             |reached: &dyn Fn(&IndexRow) -> bool| index::bisect(rows, partition, kept.clone(), reached);
-        let trim = |before, by: Trimmer| {
-            (before > kept.start).then(|| Trim { partition, before: Some(before), by: by.into() })
-        };
+        let trim =
+            |before, by: Trimmer| (before > kept.start).then(|| Trim { partition, before, by: by.into() });
 
         let mut limit = kept.start;
         if let Some(ms) = retention.limit_ms {
@@ -61,7 +60,7 @@ impl ShareMachine {
     pub(super) fn trim(&mut self, context: &mut Context, trim: &Trim) -> Result<Trimmed, Stop> {
         let partition = trim.partition;
         let log = self.partition(partition)?;
-        let mut before = trim.before.unwrap_or(log.end_offset);
+        let mut before = trim.before;
         if before > log.end_offset {
             let message = format!("the partition ends at {}", log.end_offset);
             return Err(Reason::OffsetOutOfRange.because(message).into());
@@ -99,7 +98,9 @@ impl ShareMachine {
             }
         }
         self.sweep(context, partition, freed..before)?;
-        producer::forget_idle(context, partition, start_offset)?;
+        if start_offset > log.start_offset {
+            producer::forget_idle(context, partition, start_offset)?;
+        }
         Ok(Trimmed { start_offset, unfinished })
     }
 

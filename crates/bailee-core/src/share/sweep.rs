@@ -3,6 +3,7 @@
 //! A dead letter pins its batch simply by keeping that batch's index row. So below the start offset
 //! the index has exactly the batches that hold some group's dead letter.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bailee_proto::{BatchSpan, Garbage, PartitionId, Position, WindowKey, garbage};
@@ -43,10 +44,10 @@ impl ShareMachine {
     pub(super) fn unindexed_batches(
         &self,
         rows: &dyn Rows,
-        partitions: &[PartitionId],
+        partitions: BTreeSet<PartitionId>,
     ) -> Result<Vec<Garbage>, Fault> {
         let mut garbage = Vec::new();
-        for &partition in partitions {
+        for partition in partitions {
             let start_offset = self.partitions.get(&partition).map_or(u64::MAX, |log| log.start_offset);
             // Where the batches that are not accounted for begin: by position, and by offset.
             let mut unaccounted = Some((Position::default(), 0)).filter(|_| start_offset > 0);
@@ -54,9 +55,8 @@ impl ShareMachine {
                 if let Some((from, _)) = unaccounted.filter(|&(_, offset)| offset < batch.first_offset) {
                     garbage.push(batches(partition, from, Some(batch.position)));
                 }
-                let after =
-                    (Position { slot: batch.position.slot + 1, ..batch.position }, batch.offsets().end);
-                unaccounted = (batch.offsets().end < start_offset).then_some(after);
+                let past = (after(batch.position), batch.offsets().end);
+                unaccounted = (batch.offsets().end < start_offset).then_some(past);
                 unaccounted.is_some()
             })?;
             garbage.extend(unaccounted.map(|(from, _)| batches(partition, from, None)));
@@ -72,11 +72,18 @@ fn discard_within(context: &mut Context, partition: PartitionId, offsets: Range<
     let Some(first) = first.map(|row| row.batch).filter(|batch| batch.offsets().end <= offsets.end) else {
         return Ok(());
     };
-    let next = index::find(context.rows, partition, offsets.end, |_| true)?;
-    let until = next.map_or(context.position, |row| row.batch.position);
+    // No later than need be, since the log must be purged up to there before the bytes can go.
+    let until = match index::find(context.rows, partition, offsets.end - 1, |_| true)?.map(|row| row.batch) {
+        Some(last) if last.offsets().end == offsets.end => after(last.position),
+        next => next.map_or(context.position, |next| next.position),
+    };
     context.rows.delete_range(index::prefix(partition).descendants_in(first.first_offset..offsets.end));
     context.rows.discard(batches(partition, first.position, Some(until)));
     Ok(())
+}
+
+fn after(position: Position) -> Position {
+    Position { slot: position.slot + 1, ..position }
 }
 
 pub(super) fn batches(partition: PartitionId, from: Position, until: Option<Position>) -> Garbage {

@@ -34,7 +34,7 @@ fn trimmed_log(random: &mut StdRng) -> (Replica<ShareMachine>, u64, Vec<Batch>) 
         });
     }
     let start = random.random_range(0..=replica.machine().end_offset(PARTITION).unwrap());
-    replica.call(Trim { partition: PARTITION, before: Some(start), by: Trimmer::Operator.into() }).unwrap();
+    replica.call(Trim { partition: PARTITION, before: start, by: Trimmer::Operator.into() }).unwrap();
     batches.retain(|batch| batch.first + u64::from(batch.append.records) > start);
     (replica, start, batches)
 }
@@ -67,11 +67,7 @@ fn retention_takes_the_batches_that_are_too_old_or_not_needed_for_the_size() {
             let end = replica.machine().end_offset(PARTITION).unwrap();
             let expected = (0..batches.len()).find(|&nth| keeps(nth)).map_or(end, |nth| batches[nth].first);
             let due = replica.machine().due_trim(&replica.rows, PARTITION, retention, now_ms).unwrap();
-            assert_eq!(
-                due.and_then(|trim| trim.before),
-                Some(expected).filter(|&it| it > start),
-                "{retention:?}"
-            );
+            assert_eq!(due.map(|trim| trim.before), Some(expected).filter(|&it| it > start), "{retention:?}");
         };
         let none = Retention::default();
         check(Retention { default_ms: Some(age_ms), ..none }, &|nth| {

@@ -17,7 +17,8 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
-use super::{client_id, each, text};
+use super::{client_id, each, named_twice, text};
+use crate::VIRTUAL_BROKER_ID;
 use crate::errors::Status;
 
 const TOPIC: i8 = 2;
@@ -27,6 +28,8 @@ const CLIENT_METRICS: i8 = 16;
 const GROUP: i8 = 32;
 const SET: i8 = 0;
 const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
 /// Of one request. Each is answered with many times its own size.
 const MAX_DESCRIBED: usize = 20_000;
 
@@ -43,7 +46,8 @@ pub(crate) async fn describe_configs(
         ));
     }
     let describe = |wanted: DescribeConfigsResource| {
-        let resource = ready.clone().and_then(|()| resource(wanted.resource_type, &wanted.resource_name));
+        let resource =
+            ready.clone().and_then(|()| resource(client, wanted.resource_type, &wanted.resource_name));
         let (status, settings) =
             Status::split(resource.and_then(|it| Ok(client.broker().describe_settings(it)?)));
         let keys = wanted.configuration_keys.unwrap_or_default();
@@ -57,7 +61,9 @@ pub(crate) async fn describe_configs(
             .with_error_message(status.message)
             .with_configs(settings.map(|setting| described(setting, request.include_synonyms)).collect())
     };
-    Ok(DescribeConfigsResponse::default().with_results(request.resources.into_iter().map(describe).collect()))
+    let resources =
+        request.resources.into_iter().unique_by(|it| (it.resource_type, it.resource_name.clone()));
+    Ok(DescribeConfigsResponse::default().with_results(resources.map(describe).collect()))
 }
 
 fn described(setting: Described, with_synonyms: bool) -> DescribeConfigsResourceResult {
@@ -98,9 +104,14 @@ pub(crate) async fn alter_configs(
     _: &RequestHeader,
     request: IncrementalAlterConfigsRequest,
 ) -> anyhow::Result<IncrementalAlterConfigsResponse> {
+    let key = |resource: &AlterConfigsResource| (resource.resource_type, resource.resource_name.clone());
+    let counts = request.resources.iter().map(key).counts();
     let alter = async |wanted: AlterConfigsResource| {
         let altered = async {
-            let resource = resource(wanted.resource_type, &wanted.resource_name)?;
+            if counts[&key(&wanted)] > 1 {
+                return Err(named_twice());
+            }
+            let resource = resource(client, wanted.resource_type, &wanted.resource_name)?;
             if let Some(name) = wanted.configs.iter().map(|config| &config.name).duplicates().next() {
                 return Err(Status::new(ResponseError::InvalidRequest, format!("{name} is named twice")));
             }
@@ -122,19 +133,27 @@ fn change(
 ) -> Result<SettingChange, Status> {
     match (*config_operation, value) {
         (SET, Some(value)) => Ok(SettingChange { name: name.to_string(), value: Some(value.to_string()) }),
+        // The only list there is has one possible value.
+        (APPEND, Some(value)) if name.ends_with("cleanup.policy") => {
+            Ok(SettingChange { name: name.to_string(), value: Some(value.to_string()) })
+        }
+        (SUBTRACT, Some(value)) if name.ends_with("cleanup.policy") && value.trim() == "compact" => {
+            Ok(SettingChange { name: name.to_string(), value: Some("delete".into()) })
+        }
         (SET, None) => Err(Status::new(ResponseError::InvalidRequest, format!("{name} has no value"))),
         (DELETE, _) => Ok(SettingChange { name: name.to_string(), value: None }),
         _ => Err(Status::new(ResponseError::InvalidConfig, format!("{name} can only be set or deleted"))),
     }
 }
 
-fn resource(kind: i8, name: &str) -> Result<Resource<'_>, Status> {
+fn resource<'a>(client: &Client, kind: i8, name: &'a str) -> Result<Resource<'a>, Status> {
+    let brokers = client.broker().node().node_ids().map(|node| node.id).chain([VIRTUAL_BROKER_ID]);
     match kind {
         TOPIC => Ok(Resource::Topic(name)),
         GROUP => Ok(Resource::Group(name)),
         BROKER if name.is_empty() => Ok(Resource::Cluster),
         // Clients send this to the broker that it names.
-        BROKER if name.parse::<u32>().is_ok() => Ok(Resource::Node),
+        BROKER if brokers.map(|id| id.to_string()).contains(name) => Ok(Resource::Node),
         BROKER => Err(Status::new(ResponseError::InvalidRequest, format!("{name:?} is not a broker id"))),
         _ => Err(Status::new(ResponseError::InvalidRequest, "only topics, groups and brokers have settings")),
     }

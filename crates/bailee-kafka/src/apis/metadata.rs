@@ -23,7 +23,9 @@ use crate::errors::Status;
 
 const VIRTUAL_BROKER: BrokerId = BrokerId(VIRTUAL_BROKER_ID as i32);
 const GROUP_KEY_TYPE: i8 = 0;
+const TRANSACTION_KEY_TYPE: i8 = 1;
 const BROKER_ENDPOINTS: i8 = 1;
+const CONTROLLER_ENDPOINTS: i8 = 2;
 
 pub(crate) async fn metadata(
     client: &Client,
@@ -94,7 +96,11 @@ pub(crate) async fn find_coordinator(
         let (node, Address { host, port }) = client.roster(client_id(header)).await?.home;
         (Status::default(), (broker_id(node), host, port as i32))
     } else {
-        (super::produce::no_transactions(), (BrokerId(-1), String::new(), -1))
+        let status = match request.key_type {
+            TRANSACTION_KEY_TYPE => super::produce::no_transactions(),
+            _ => Status::new(ResponseError::InvalidRequest, "only groups have coordinators"),
+        };
+        (status, (BrokerId(-1), String::new(), -1))
     };
     let found = Coordinator::default()
         .with_error_code(status.code)
@@ -124,7 +130,11 @@ pub(crate) async fn describe_cluster(
 ) -> anyhow::Result<DescribeClusterResponse> {
     let response = DescribeClusterResponse::default();
     if request.endpoint_type != BROKER_ENDPOINTS {
-        let status = Status::new(ResponseError::MismatchedEndpointType, "Bailee has no separate controllers");
+        let error = match request.endpoint_type {
+            CONTROLLER_ENDPOINTS => ResponseError::MismatchedEndpointType,
+            _ => ResponseError::UnsupportedEndpointType,
+        };
+        let status = Status::new(error, "Bailee has only brokers");
         return Ok(response.with_error_code(status.code).with_error_message(status.message));
     }
     let roster = client.roster(client_id(header)).await?;

@@ -12,14 +12,19 @@ pub(crate) mod share;
 pub(crate) mod topics;
 pub(crate) mod versions;
 
+use std::hash::Hash;
 use std::time::Duration;
 
 use bailee_broker::{PartitionRef, TopicRef};
 use bailee_proto::{NodeId, TopicId};
 use futures::StreamExt;
+use itertools::Itertools;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{BrokerId, RequestHeader};
 use kafka_protocol::protocol::StrBytes;
 use uuid::Uuid;
+
+use crate::errors::Status;
 
 fn topic_id(id: Uuid) -> TopicId {
     id.as_u128().into()
@@ -54,6 +59,22 @@ fn amount(number: i32) -> u32 {
 
 fn millis(ms: i32) -> Duration {
     Duration::from_millis(amount(ms).into())
+}
+
+/// The first item with each key, and whether another has that key too. Kafka refuses such an item,
+/// since it cannot tell which was meant.
+fn once_each<T, K: Eq + Hash>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<(T, Result<(), Status>)> {
+    let mut counts = items.iter().map(&key).counts();
+    let first = |item| Some((counts.remove(&key(&item))?, item));
+    items
+        .into_iter()
+        .filter_map(first)
+        .map(|(count, item)| (item, if count > 1 { Err(named_twice()) } else { Ok(()) }))
+        .collect()
+}
+
+fn named_twice() -> Status {
+    Status::new(ResponseError::InvalidRequest, "the request names this twice")
 }
 
 /// Handles the items of an admin request, enough at a time that they share consensus rounds.

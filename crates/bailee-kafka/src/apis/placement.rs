@@ -24,6 +24,18 @@ pub(crate) async fn describe_partitions(
 ) -> anyhow::Result<DescribeTopicPartitionsResponse> {
     let broker = client.broker();
     broker.catch_up().await?;
+    let is_among_topics =
+        |name| request.topics.is_empty() || request.topics.iter().any(|topic| topic.name == name);
+    if request
+        .cursor
+        .clone()
+        .is_some_and(|cursor| cursor.partition_index < 0 || !is_among_topics(cursor.topic_name))
+    {
+        let refused = DescribeTopicPartitionsResponseTopic::default()
+            .with_error_code(ResponseError::InvalidRequest.code());
+        let topics = request.topics.into_iter().map(|topic| refused.clone().with_name(Some(topic.name)));
+        return Ok(DescribeTopicPartitionsResponse::default().with_topics(topics.collect()));
+    }
     let topics: Vec<_> = if request.topics.is_empty() {
         broker.describe_all_topics().into_iter().map(|topic| (topic.name.clone(), Ok(topic))).collect()
     } else {

@@ -216,7 +216,10 @@ impl Call {
                 Err(refusal) => return Ok(Err(refusal)),
                 Ok(response) => response,
             };
-        for PartitionRefusal { partition, refusal } in refused_acks {
+        for PartitionRefusal { partition, mut refusal } in refused_acks {
+            if refusal.reason() == Reason::NotSubscribed {
+                refusal.set_reason(Reason::UnknownTopicOrPartition);
+            }
             partitions.entry(partition).or_default().ack = refusal.into();
         }
         for PartitionRefusal { partition, refusal } in refused_fetches {

@@ -13,18 +13,27 @@ use kafka_protocol::messages::{
     DeleteTopicsRequest, DeleteTopicsResponse, RequestHeader,
 };
 
-use super::{amount, configs, each, text, topic_id, uuid};
+use super::{amount, configs, each, once_each, text, topic_id, uuid};
 use crate::errors::Status;
 
 const BROKER_DEFAULT: i32 = -1;
+const MAX_NEW_TOPICS: usize = 10_000;
 
 pub(crate) async fn create_topics(
     client: &Client,
     _: &RequestHeader,
     request: CreateTopicsRequest,
 ) -> anyhow::Result<CreateTopicsResponse> {
-    let create = async |topic: CreatableTopic| {
+    let is_too_many = request.topics.len() > MAX_NEW_TOPICS;
+    let create = async |(topic, once): (CreatableTopic, Result<(), Status>)| {
         let created = async {
+            once?;
+            if is_too_many {
+                return Err(Status::new(
+                    ResponseError::PolicyViolation,
+                    format!("create at most {MAX_NEW_TOPICS} topics at once"),
+                ));
+            }
             Ok::<_, Status>(client.broker().create_topic(new_topic(&topic)?, request.validate_only).await?)
         };
         let (status, created) = Status::split(created.await);
@@ -46,7 +55,8 @@ pub(crate) async fn create_topics(
             .with_num_partitions(partitions as i32)
             .with_replication_factor(client.broker().node().replication() as i16)
     };
-    Ok(CreateTopicsResponse::default().with_topics(each(request.topics, create).await))
+    let topics = once_each(request.topics, |topic| topic.name.clone());
+    Ok(CreateTopicsResponse::default().with_topics(each(topics, create).await))
 }
 
 fn new_topic(topic: &CreatableTopic) -> Result<NewTopic, Status> {
@@ -71,9 +81,10 @@ pub(crate) async fn create_partitions(
     _: &RequestHeader,
     request: CreatePartitionsRequest,
 ) -> anyhow::Result<CreatePartitionsResponse> {
-    let grow = async |topic: CreatePartitionsTopic| {
-        let (status, _) = match &topic.assignments {
-            Some(assignments) if !assignments.is_empty() => (no_assignments(), None),
+    let grow = async |(topic, once): (CreatePartitionsTopic, Result<(), Status>)| {
+        let (status, _) = match (once, &topic.assignments) {
+            (Err(status), _) => (status, None),
+            (_, Some(assignments)) if !assignments.is_empty() => (no_assignments(), None),
             _ => Status::split(
                 client.broker().add_partitions(&topic.name, amount(topic.count), request.validate_only).await,
             ),
@@ -83,7 +94,8 @@ pub(crate) async fn create_partitions(
             .with_error_code(status.code)
             .with_error_message(status.message)
     };
-    Ok(CreatePartitionsResponse::default().with_results(each(request.topics, grow).await))
+    Ok(CreatePartitionsResponse::default()
+        .with_results(each(once_each(request.topics, |topic| topic.name.clone()), grow).await))
 }
 
 fn no_assignments() -> Status {
@@ -95,10 +107,22 @@ pub(crate) async fn delete_topics(
     _: &RequestHeader,
     request: DeleteTopicsRequest,
 ) -> anyhow::Result<DeleteTopicsResponse> {
-    let delete = async |topic: DeleteTopicState| {
-        let wanted =
-            topic.name.as_ref().map_or(TopicRef::Id(topic_id(topic.topic_id)), |name| TopicRef::Name(name));
-        let (status, deleted) = Status::split(client.broker().delete_topic(wanted).await);
+    let delete = async |(topic, once): (DeleteTopicState, Result<(), Status>)| {
+        let deleted = async {
+            once?;
+            let wanted = match (&topic.name, topic.topic_id.is_nil()) {
+                (Some(name), true) => TopicRef::Name(name),
+                (None, false) => TopicRef::Id(topic_id(topic.topic_id)),
+                _ => {
+                    return Err(Status::new(
+                        ResponseError::InvalidRequest,
+                        "give either a topic's name or its id",
+                    ));
+                }
+            };
+            Ok(client.broker().delete_topic(wanted).await?)
+        };
+        let (status, deleted) = Status::split(deleted.await);
         let (name, id) = deleted
             .map_or((topic.name, topic.topic_id), |deleted| (Some(text(deleted.name)), uuid(deleted.id)));
         DeletableTopicResult::default()
@@ -109,6 +133,7 @@ pub(crate) async fn delete_topics(
     };
     let by_name =
         request.topic_names.into_iter().map(|name| DeleteTopicState::default().with_name(Some(name)));
-    Ok(DeleteTopicsResponse::default()
-        .with_responses(each(by_name.chain(request.topics).collect(), delete).await))
+    let topics =
+        once_each(by_name.chain(request.topics).collect(), |topic| (topic.name.clone(), topic.topic_id));
+    Ok(DeleteTopicsResponse::default().with_responses(each(topics, delete).await))
 }

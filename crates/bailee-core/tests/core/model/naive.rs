@@ -128,7 +128,7 @@ impl Model {
 
     fn trim(&mut self, trim: &Trim) -> Result<Reply, Reason> {
         let end = self.logs.get(&trim.partition).ok_or(Reason::UnknownTopicOrPartition)?.len();
-        let mut before = trim.before.map_or(end, |before| before as usize);
+        let mut before = trim.before as usize;
         if before > end {
             return Err(Reason::OffsetOutOfRange);
         }

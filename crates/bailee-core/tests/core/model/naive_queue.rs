@@ -121,9 +121,12 @@ impl Queue {
 
     pub fn acknowledge(&mut self, actor: Actor, ranges: &[AckRange]) -> Result<(), Reason> {
         if ranges.iter().any(|range| range.first >= range.end || !(0..=4).contains(&range.ack))
-            || ranges.windows(2).any(|pair| pair[1].first < pair[0].end)
+            || ranges.windows(2).any(|pair| pair[1].first < pair[0].end - 1)
         {
             return Err(Reason::InvalidRequest);
+        }
+        if ranges.windows(2).any(|pair| pair[1].first < pair[0].end) {
+            return Err(Reason::NotHeld);
         }
         let start = self.offsets_where(|it| it.is_available() || it.hold().is_some()).first().copied();
         let mut after = self.records.clone();
@@ -146,7 +149,11 @@ impl Queue {
     pub fn acquire(&mut self, actor: Actor, fetch: &mut Fetch, log: &[Batch]) {
         self.offer_again(actor, fetch, log);
         if self.redeliver(actor, fetch, log) && !fetch.is_full() {
+            let tracked = self.records.len();
             self.deliver_new(actor, fetch, log);
+            if fetch.budget.exact && self.records.len() > tracked {
+                self.track_rest_of_batch(tracked, log);
+            }
         }
     }
 
@@ -217,6 +224,14 @@ impl Queue {
             self.records[cohort_start..].iter_mut().for_each(|it| it.cohort = cohort_start..offset + 1);
             self.deliver(offset, actor, false);
         }
+    }
+
+    fn track_rest_of_batch(&mut self, cohort_start: usize, log: &[Batch]) {
+        let end =
+            (self.records.len()..log.len()).find(|&offset| log[offset].first == offset).unwrap_or(log.len());
+        self.records
+            .resize(end, Record { state: State::Available { released_by: None }, count: 0, cohort: 0..0 });
+        self.records[cohort_start..].iter_mut().for_each(|it| it.cohort = cohort_start..end);
     }
 
     fn deliver(&mut self, offset: usize, actor: Actor, doubled: bool) {

@@ -120,7 +120,8 @@ impl Workload {
                 self.letter([ResetWindows { group, rules: rules(random), starts }.into()])
             }
             _ => {
-                let before = random.random_ratio(9, 10).then(|| random.random_range(0..=end + 1));
+                let before =
+                    random.random_range(0..=end + 2).min(end + u64::from(random.random_ratio(1, 10)));
                 Trim { partition, before, by: random.random_range(0..3) }.into()
             }
         }

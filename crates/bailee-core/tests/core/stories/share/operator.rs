@@ -14,7 +14,7 @@ use crate::stories::text::{lines, list, or_refused, parse_span, span};
 impl ShareStory {
     pub(super) fn trim(&mut self, by: &str, before: u64) -> Output {
         let by = Trimmer::from_str_name(&by.to_uppercase()).ok_or("no such trimmer")?.into();
-        let trimmed = self.replica.call(Trim { partition: words::partition('t'), before: Some(before), by });
+        let trimmed = self.replica.call(Trim { partition: words::partition('t'), before, by });
         Ok(or_refused(trimmed, |trimmed| {
             let lost = trimmed
                 .unfinished
