@@ -9,10 +9,14 @@ use bailee_rig::{Cluster, Node, Usage};
 /// Time for the work of starting to end before the nodes count as idle.
 const SETTLE: Duration = Duration::from_secs(2);
 
-/// Figures for one node are those of the worst node.
 pub struct Idle {
     /// From starting every node on an empty folder until all are ready.
     pub cluster_start: Duration,
+    pub rest: Rest,
+}
+
+/// Each figure is that of the worst node.
+pub struct Rest {
     /// From starting a stopped node, while the others run, until it is ready.
     pub node_restart: Duration,
     pub percent_of_core: f64,
@@ -20,8 +24,11 @@ pub struct Idle {
 }
 
 pub fn measure(cluster: &mut Cluster, length: Duration) -> Result<Idle> {
-    let cluster_start = time_start(cluster)?;
+    Ok(Idle { cluster_start: time_start(cluster)?, rest: measure_rest(cluster, length)? })
+}
 
+/// Watches a running cluster for `length`, and then restarts its nodes in turn.
+pub fn measure_rest(cluster: &mut Cluster, length: Duration) -> Result<Rest> {
     thread::sleep(SETTLE);
     let before = usage_by_node(cluster)?;
     let began = Instant::now();
@@ -40,12 +47,7 @@ pub fn measure(cluster: &mut Cluster, length: Duration) -> Result<Idle> {
         cluster.terminate(id)?;
         node_restart = node_restart.max(time_start(cluster)?);
     }
-    Ok(Idle {
-        cluster_start,
-        node_restart,
-        percent_of_core: 100.0 * cpu.div_duration_f64(elapsed),
-        rss_bytes,
-    })
+    Ok(Rest { node_restart, percent_of_core: 100.0 * cpu.div_duration_f64(elapsed), rss_bytes })
 }
 
 fn time_start(cluster: &mut Cluster) -> Result<Duration> {

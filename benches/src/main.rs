@@ -8,6 +8,7 @@ mod flow;
 mod idle;
 mod options;
 mod report;
+mod scale;
 mod statistics;
 mod system;
 mod workload;
@@ -34,10 +35,17 @@ fn main() -> Result<()> {
 }
 
 fn measure(system: System, options: &Options, report: &mut Report) -> Result<()> {
-    let schedule = options.schedule();
+    let schedule = options.schedule(system);
     if options.workloads.contains(&Workload::Idle) {
         let idle = with_cluster(system, |cluster| idle::measure(cluster, schedule.round))?;
         report.add_idle(system, &idle);
+    }
+    // Its client does not route requests, so it needs a system whose every node serves them all.
+    if options.workloads.contains(&Workload::Scale) && matches!(system, System::Bailee) {
+        eprintln!("{system}, {}:", Workload::Scale);
+        let scale =
+            with_cluster(system, |cluster| scale::measure(cluster, options.topics.into(), &schedule))?;
+        report.add_scale(&scale);
     }
 
     let flows: Vec<_> = (options.workloads.iter())

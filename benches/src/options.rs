@@ -13,7 +13,7 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_value = "bailee,kafka")]
     pub systems: Vec<System>,
 
-    #[arg(long, value_delimiter = ',', default_value = "idle,bulk,one-at-a-time")]
+    #[arg(long, value_delimiter = ',', default_value = "idle,scale,one-at-a-time,bulk")]
     pub workloads: Vec<Workload>,
 
     /// Default to one round of 3 s with no warm-up: for smoke tests and profiling, not comparisons
@@ -40,17 +40,22 @@ pub struct Options {
     #[arg(value_name = "SECONDS")]
     warm_cap: u64,
 
+    /// The size of the scale workload, which has a tenth as many groups
+    #[arg(long, default_value = "1000", default_value_if("quick", "true", "30"))]
+    #[arg(value_parser = value_parser!(u16).range(10..))]
+    pub topics: u16,
+
     /// Override a workload's setting, such as workers=12 or consumer.max.poll.records=500
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     pub settings: Vec<String>,
 }
 
 impl Options {
-    pub fn schedule(&self) -> Schedule {
+    pub fn schedule(&self, system: System) -> Schedule {
         Schedule {
             rounds: self.rounds,
             round: Duration::from_secs(self.round_seconds),
-            warm_floor: Duration::from_secs(self.warm_floor),
+            warm_floor: Duration::from_secs(if system.runs_on_jvm() { self.warm_floor } else { 0 }),
             warm_cap: Duration::from_secs(self.warm_cap),
         }
     }

@@ -6,7 +6,8 @@ use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
 
 use crate::flow::{Flow, Round, WarmUp};
-use crate::idle::Idle;
+use crate::idle::{Idle, Rest};
+use crate::scale::{Latency, Scale};
 use crate::statistics::Spread;
 use crate::system::System;
 use crate::workload::Workload;
@@ -20,6 +21,8 @@ type Row = Vec<(&'static str, String)>;
 pub struct Report {
     flows: Vec<Row>,
     idle: Vec<Row>,
+    scale: Vec<Row>,
+    calls: Vec<Row>,
 }
 
 impl Report {
@@ -45,19 +48,39 @@ impl Report {
     }
 
     pub fn add_idle(&mut self, system: System, idle: &Idle) {
-        self.idle.push(vec![
-            ("Idle system", system.to_string()),
-            ("RSS of a node", megabytes(idle.rss_bytes as f64)),
-            ("CPU of a node", format!("{:.1}%", idle.percent_of_core)),
-            ("New cluster ready", format!("{:.2?}", idle.cluster_start)),
-            ("Restarted node ready", format!("{:.2?}", idle.node_restart)),
-        ]);
+        let mut row = vec![("Idle system", system.to_string())];
+        row.extend(rest_cells(&idle.rest));
+        row.push(("New cluster ready", format!("{:.2?}", idle.cluster_start)));
+        self.idle.push(row);
     }
+
+    pub fn add_scale(&mut self, scale: &Scale) {
+        let mut row = vec![
+            ("Topics", scale.topics.to_string()),
+            ("Partitions", scale.partitions.to_string()),
+            ("Groups", scale.groups.to_string()),
+            ("Share-partitions", scale.share_partitions.to_string()),
+        ];
+        row.extend(rest_cells(&scale.rest));
+        row.push(("All killed, until all lag is read", format!("{:.2?}", scale.recovery)));
+        self.scale.push(row);
+        self.calls.extend(scale.latencies.iter().map(|Latency { call, millis }| {
+            vec![("Call", (*call).to_owned()), ("Latency, ms", median_and_range(millis, 1))]
+        }));
+    }
+}
+
+fn rest_cells(rest: &Rest) -> Row {
+    vec![
+        ("RSS of a node", megabytes(rest.rss_bytes as f64)),
+        ("CPU of a node", format!("{:.1}%", rest.percent_of_core)),
+        ("Restarted node ready", format!("{:.2?}", rest.node_restart)),
+    ]
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for rows in [&self.flows, &self.idle] {
+        for rows in [&self.flows, &self.idle, &self.scale, &self.calls] {
             let Some(first) = rows.first() else { continue };
             let mut table = Table::new();
             table

@@ -28,6 +28,11 @@ pub enum System {
 }
 
 impl System {
+    /// If so, its rate can stand still for a while and then rise again.
+    pub fn runs_on_jvm(self) -> bool {
+        matches!(self, Self::Kafka)
+    }
+
     pub fn cluster(self) -> Builder {
         match self {
             Self::Bailee => Cluster::bailee(NODES),

@@ -38,6 +38,8 @@ const ONE_AT_A_TIME: &[&str] = &[
 pub enum Workload {
     /// No client: the time to start, and what a node costs at rest
     Idle,
+    /// Bailee only: describing calls, rest and restart with many topics and groups
+    Scale,
     /// A stream of 100-byte records to 6 workers
     Bulk,
     /// 24 workers that each take one record and commit it before taking the next
@@ -45,10 +47,10 @@ pub enum Workload {
 }
 
 impl Workload {
-    /// The settings of a round, of which a key's last value wins; `None` if it has no client.
+    /// The settings of a round, of which a key's last value wins; `None` if it has no flow.
     pub fn driver_settings(self, overrides: &[String]) -> Option<String> {
         let own = match self {
-            Self::Idle => return None,
+            Self::Idle | Self::Scale => return None,
             Self::Bulk => BULK,
             Self::OneAtATime => ONE_AT_A_TIME,
         };
