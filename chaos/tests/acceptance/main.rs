@@ -1,8 +1,11 @@
 //! What Bailee promises, checked from outside against real processes.
 
+mod admin;
 mod bad_input;
 mod configuration;
+mod dead_letters;
 mod failover;
 mod protocol;
+mod retention;
 mod serve;
 mod stock;

@@ -2,6 +2,7 @@
 
 mod batches;
 mod frames;
+mod requests;
 mod startup;
 
 use std::fs;
