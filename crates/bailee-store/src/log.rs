@@ -22,6 +22,8 @@ pub struct Log {
 
 struct State {
     bounds: LogBounds,
+    /// Where a log that was never purged begins: at 0, except in openraft's storage suite.
+    origin: u64,
     vote: Option<Vote>,
     appended_bytes: u64,
 }
@@ -49,7 +51,7 @@ impl Log {
         Ok(Self {
             store,
             coordinator,
-            state: Arc::new(Mutex::new(State { bounds, vote, appended_bytes: 0 })),
+            state: Arc::new(Mutex::new(State { bounds, origin: 0, vote, appended_bytes: 0 })),
         })
     }
 
@@ -84,7 +86,9 @@ impl Log {
         tail.insert(coordinator, &entries);
         if let Some(last) = entries.last() {
             let mut state = self.state.lock();
-            state.bounds.last = Some(last.id);
+            if state.bounds.last.replace(last.id).is_none() {
+                state.origin = entries[0].id.index;
+            }
             state.appended_bytes += entries.iter().map(|entry| entry.encoded_len() as u64).sum::<u64>();
         }
         self.store.writer.write_then(
@@ -175,8 +179,8 @@ impl Log {
     }
 
     fn held(&self) -> Range<u64> {
-        let bounds = self.bounds();
-        after(bounds.purged)..after(bounds.last)
+        let State { bounds, origin, .. } = *self.state.lock();
+        after(bounds.purged).max(origin)..after(bounds.last)
     }
 
     fn read_from_disk(&self, index: u64, payloads: Payloads) -> io::Result<Option<Entry>> {
