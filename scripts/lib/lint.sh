@@ -1,14 +1,15 @@
 # shellcheck shell=bash
 # One function per language: its formatter's check and its linter, over all code in the working
-# directory, tests included. Needs tools.sh.
+# directory, tests included. Only mypy leaves the tests out. Needs tools.sh.
 
-ruff_version=0.17.8
+python_tools=(ruff==0.17.8 mypy==2.4.1)
 # The last release that runs on Java 17.
 java_formatter=com.google.googlejavaformat:google-java-format:1.28.0
 
 # sources FIND_TEST...
 sources() {
-  find . \( -name .git -o -name target -o -name bailee-data \) -prune -o -type f \( "$@" \) -print
+  find . \( -name .git -o -name .venv -o -name target -o -name bailee-data \) -prune \
+    -o -type f \( "$@" \) -print
 }
 
 # folders_with NAME_PATTERN
@@ -24,13 +25,20 @@ lint_shell() {
 }
 
 lint_python() {
-  local venv=${cache:?}/ruff-$ruff_version
-  if [[ ! -x $venv/bin/ruff ]]; then
-    python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check "ruff==$ruff_version"
-  fi
+  local venv=${cache:?}/python-lint typed
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  # mypy reads the types of what the code imports.
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "${python_tools[@]}" \
+    --requirement examples/python/requirements.txt
   "$venv/bin/ruff" format --no-cache --diff .
   "$venv/bin/ruff" check --no-cache .
+  mapfile -t typed < <(sources -name '*.py' ! -path './chaos/*' ! -path '*/tests/*')
+  "$venv/bin/mypy" --strict --cache-dir "$CARGO_TARGET_DIR/mypy" "${typed[@]}"
+}
+
+# The newest Go that any module asks for.
+go_version() {
+  sources -name go.mod | xargs -d '\n' sed -n 's/^go //p' | sort --version-sort | tail -n 1
 }
 
 lint_go() {
@@ -52,14 +60,23 @@ google_java_format() {
     -cp "$classpath" com.google.googlejavaformat.java.Main "$@"
 }
 
+# Maven compiles a project that has its layout. Any other folder gets the stock Kafka client.
 lint_java() {
-  local classpath folder
+  local files classpath folder
+  mapfile -t files < <(sources -name '*.java')
+  google_java_format --dry-run --set-exit-if-changed "${files[@]}" ||
+    die "google-java-format would change the files above"
   classpath=$(java_classpath)
-  for folder in $(folders_with '*.java'); do
-    google_java_format --dry-run --set-exit-if-changed "$folder"/*.java ||
-      die "google-java-format would change the files above"
-    javac --release 17 -encoding UTF-8 -Xlint:all -Werror -cp "$classpath" \
-      -d "$CARGO_TARGET_DIR/javac" "$folder"/*.java
+  for folder in $(folders_with '*.java' | sed 's|/src/main/java.*||' | sort -u); do
+    if [[ -d $folder/src/main/java ]]; then
+      # Maven would skip classes that an earlier build compiled, warnings and all.
+      rm -rf "$folder/target/classes"
+      mvn --batch-mode --file "$folder" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
+        -Dmaven.compiler.failOnWarning compile
+    else
+      javac --release 17 -encoding UTF-8 -Xlint:all -Werror -cp "$classpath" \
+        -d "$CARGO_TARGET_DIR/javac" "$folder"/*.java
+    fi
   done
 }
 
