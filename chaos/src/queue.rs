@@ -28,6 +28,11 @@ pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{}", Uuid::new_v4().simple())
 }
 
+fn stored_at(partition: i32, first: i64, values: &[impl AsRef<str>]) -> Vec<Stored> {
+    let values = values.iter().map(|value| value.as_ref().to_owned());
+    (first..).zip(values).map(|(offset, value)| Stored { partition, offset, value }).collect()
+}
+
 #[derive(Clone, Debug)]
 pub struct Queue {
     pub node: SocketAddr,
@@ -85,8 +90,7 @@ impl Queue {
     /// Appends `values` as one batch.
     pub fn produce(&self, partition: i32, values: &[impl AsRef<str>]) -> Result<Vec<Stored>> {
         let first = self.connect()?.produce(&self.topic, partition, batch::plain(values))?;
-        let values = values.iter().map(|value| value.as_ref().to_owned());
-        Ok((first..).zip(values).map(|(offset, value)| Stored { partition, offset, value }).collect())
+        Ok(stored_at(partition, first, values))
     }
 
     /// Appends `value` exactly once, however often the cluster fails to answer.
@@ -98,12 +102,15 @@ impl Queue {
 
     /// Appends one batch of `count` distinct values to every partition.
     pub fn fill(&self, count: usize) -> Result<Vec<Stored>> {
-        let mut stored = Vec::new();
-        for partition in 0..self.topic.partitions {
-            let values: Vec<_> = (0..count).map(|_| unique("value")).collect();
-            stored.extend(self.produce(partition, &values)?);
-        }
-        Ok(stored)
+        self.produce_to_each(|| (0..count).map(|_| unique("value")).collect())
+    }
+
+    fn produce_to_each(&self, values: impl Fn() -> Vec<String>) -> Result<Vec<Stored>> {
+        let values: Vec<_> = (0..self.topic.partitions).map(|_| values()).collect();
+        let batches = values.iter().map(|values| batch::plain(values));
+        let firsts = self.connect()?.produce_to_each(&self.topic, batches)?;
+        let partitions = (0..).zip(firsts).zip(&values);
+        Ok(partitions.flat_map(|((partition, first), values)| stored_at(partition, first, values)).collect())
     }
 
     /// A member that has not joined yet.
@@ -124,8 +131,7 @@ impl Queue {
     }
 
     fn mark_ends(&self) -> Result<Vec<Stored>> {
-        let mark = |partition| Ok(self.produce(partition, &[END_MARKER])?.remove(0));
-        (0..self.topic.partitions).map(mark).collect()
+        self.produce_to_each(|| vec![END_MARKER.to_owned()])
     }
 
     /// Accepts, as `member`, every record that the group can deliver now.

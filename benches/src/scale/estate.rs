@@ -2,17 +2,18 @@
 
 use std::net::SocketAddr;
 use std::time::Duration;
+use std::{iter, mem};
 
 use anyhow::{Result, ensure};
 use bailee_chaos::queue::OFFSET_RESET;
 use bailee_chaos::wait::until;
-use bailee_chaos::wire::{Ack, Connection, Member, Topic, batch, check, produce_request, text};
+use bailee_chaos::wire::{Ack, Connection, Member, Topic, batch, check, text};
 use bailee_rig::Cluster;
 use kafka_protocol::messages::ShareFetchResponse;
 use kafka_protocol::messages::share_fetch_request::{AcknowledgementBatch, FetchPartition, FetchTopic};
 use kafka_protocol::messages::share_fetch_response::{AcquiredRecords, PartitionData};
 
-pub const PARTITIONS_PER_TOPIC: usize = 10;
+const PARTITIONS_PER_TOPIC: usize = 10;
 /// Each partition has two batches of this many records, and its groups have accepted the first.
 pub const BATCH_RECORDS: usize = 10;
 const RECORD_BYTES: usize = 100;
@@ -64,11 +65,8 @@ impl Estate {
 
 /// Appends a batch to every partition.
 fn fill(connection: &mut Connection, topic: &Topic) -> Result<()> {
-    let mut request = produce_request(topic, 0, batch::plain(&vec!["x".repeat(RECORD_BYTES); BATCH_RECORDS]));
-    let data = &mut request.topic_data[0].partition_data;
-    *data = (0..topic.partitions).map(|index| data[0].clone().with_index(index)).collect();
-    let response = connection.call(12, &request)?;
-    response.responses[0].partition_responses.iter().try_for_each(|stored| check(stored.error_code))
+    let batch = batch::plain(&vec!["x".repeat(RECORD_BYTES); BATCH_RECORDS]);
+    connection.produce_to_each(topic, iter::repeat_n(batch, PARTITIONS_PER_TOPIC)).map(drop)
 }
 
 impl Group {
@@ -98,8 +96,7 @@ impl Group {
         let mut topics = self.topics.iter().map(whole).collect();
         until("every partition's records", || {
             let was_done = wanted == 0;
-            let request =
-                member.fetch_request(&[], Ack::Accept, POLL).with_topics(std::mem::take(&mut topics));
+            let request = member.fetch_request(&[], Ack::Accept, POLL).with_topics(mem::take(&mut topics));
             let response = member.send_fetch(&request)?;
             for data in response.responses.iter().flat_map(|topic| &topic.partitions) {
                 check(data.error_code).and(check(data.acknowledge_error_code))?;

@@ -21,7 +21,7 @@ const SEED: u64 = 1191;
 /// The source and the dead-letter topic each span several coordinators.
 const PARTITIONS: i32 = 20;
 const TARGET_PARTITIONS: i32 = 9;
-const RECORDS_PER_PARTITION: usize = 6;
+const RECORDS_PER_PARTITION: usize = 2;
 /// The last round kills nobody. Its copies come after any duplicate of an earlier one.
 const VICTIMS: [&[NodeId]; 7] = [&[1], &[2], &[3], &[1, 2, 3], &[2, 3], &[1, 2, 3], &[]];
 

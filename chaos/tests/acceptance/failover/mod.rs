@@ -1,5 +1,6 @@
 //! Nodes die, stop and come back.
 
+mod abandoned;
 mod five_nodes;
 mod frozen;
 mod held_jobs;
