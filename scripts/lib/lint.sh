@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # One function per language: its formatter's check and its linter, over all code in the working
-# directory, tests included. Only mypy leaves the tests out. Needs tools.sh.
+# directory, tests included. Needs tools.sh.
 
 python_tools=(ruff==0.17.8 mypy==2.4.1)
 # The last release that runs on Java 17.
@@ -25,15 +25,15 @@ lint_shell() {
 }
 
 lint_python() {
-  local venv=${cache:?}/python-lint typed
+  local venv=${cache:?}/python-lint files
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
   # mypy reads the types of what the code imports.
   "$venv/bin/pip" install --quiet --disable-pip-version-check "${python_tools[@]}" \
     --requirement examples/python/requirements.txt
   "$venv/bin/ruff" format --no-cache --diff .
   "$venv/bin/ruff" check --no-cache .
-  mapfile -t typed < <(sources -name '*.py' ! -path './chaos/*' ! -path '*/tests/*')
-  "$venv/bin/mypy" --strict --cache-dir "$CARGO_TARGET_DIR/mypy" "${typed[@]}"
+  mapfile -t files < <(sources -name '*.py')
+  "$venv/bin/mypy" --strict --cache-dir "$CARGO_TARGET_DIR/mypy" "${files[@]}"
 }
 
 # The newest Go that any module asks for.
