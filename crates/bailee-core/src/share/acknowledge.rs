@@ -43,7 +43,7 @@ impl Window {
                 if self.start_offset() == self.end { Reason::NotHeld } else { Reason::InvalidRequest };
             return Err(reason.because(format!("offset {} has not been delivered", offsets.end - 1)).into());
         }
-        if ack == Ack::Renew && !scope.rules.may_renew {
+        if ack == Ack::Renew && !scope.rules.may_renew && offsets.end > self.start_offset() {
             return Err(Reason::NotHeld
                 .because("share.renew.acknowledge.enable is false for this group")
                 .into());

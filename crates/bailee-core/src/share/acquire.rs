@@ -138,13 +138,20 @@ impl Window {
             let cohort = first.history.cohort.offsets();
             let members: Vec<_> =
                 self.ready.overlapping(&cohort).map(|(at, ready)| (at.clone(), ready.history)).collect();
-            let quarantine =
-                members.iter().find_map(|(_, history)| quarantine_size(history, rules.delivery_limit));
-            if quarantine.is_some() && !basket.ranges.is_empty() {
+            let quarantine = |history: &History| quarantine_size(history, rules.delivery_limit);
+            let first_suspect = members.iter().position(|(_, history)| quarantine(history).is_some());
+            if first_suspect.is_some() && !basket.ranges.is_empty() {
                 return Ok(Company::Unwelcome);
             }
-            let mut allowed = quarantine.unwrap_or(u64::MAX).min(self.room(&rules));
-            for (offsets, history) in members {
+            let (mut allowed, spent_before) = (self.room(&rules), basket.purse.records_spent);
+            for (place, (offsets, history)) in members.into_iter().enumerate() {
+                // As in Kafka, the size is learnt at the first suspect, and is void if already reached.
+                let taken = basket.purse.records_spent - spent_before;
+                if let Some(size) =
+                    quarantine(&history).filter(|&size| first_suspect == Some(place) && size > taken)
+                {
+                    allowed = allowed.min(size - taken);
+                }
                 if is_last_attempt(&history, rules.delivery_limit) {
                     allowed = allowed.min(u64::from(basket.ranges.is_empty()));
                 }
@@ -153,7 +160,7 @@ impl Window {
                 let lock = basket.deliver(&offsets, history);
                 self.lock(offsets, lock);
             }
-            if quarantine.is_some() {
+            if first_suspect.is_some() {
                 return Ok(Company::Unwelcome);
             }
         }

@@ -183,9 +183,9 @@ impl Queue {
             if fetch.is_full() || (suspect.is_some() && !fetch.taken.is_empty()) {
                 return false;
             }
-            let at_most =
-                suspect.map_or(usize::MAX, |it| 1.max(it.cohort.len() >> (it.count - threshold + 1)));
-            for &offset in cohort.iter().take(at_most) {
+            let innocent = cohort.iter().take_while(|&&offset| before[offset].count < threshold).count();
+            let size = suspect.map(|it| 1.max(it.cohort.len() >> (it.count - threshold + 1)));
+            for &offset in cohort.iter().take(size.filter(|&size| size > innocent).unwrap_or(usize::MAX)) {
                 let alone = limit > 2 && before[offset].count + 1 >= limit;
                 if room == 0 || (alone && !fetch.taken.is_empty()) || !fetch.take(offset, log) {
                     return false;
@@ -245,7 +245,7 @@ impl Queue {
 fn acknowledged(record: &Record, actor: Actor, ack: Ack, below_start: bool) -> Option<State> {
     let spent = record.count >= actor.rules.delivery_limit;
     match (record.state, ack) {
-        (_, Ack::Renew) if !actor.rules.may_renew => None,
+        (_, Ack::Renew) if !actor.rules.may_renew && !below_start => None,
         (State::Held(hold), _) if hold.holder == actor.holder => Some(match ack {
             Ack::Accept => State::Accepted,
             Ack::Reject => State::Dead(Cause::Rejected),
