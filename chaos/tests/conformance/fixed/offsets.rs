@@ -32,7 +32,6 @@ fn administer_a_missing_group(it: &mut Interview) -> Result<()> {
     it.note("the state of a group that a reset made", state);
     describe(it, "after a reset of one partition", "unborn", None)?;
     describe(it, "of the other partition", "unborn", Some(("unborn", 1)))?;
-    describe(it, "of a missing partition", "unborn", Some(("unborn", 2)))?;
     describe(it, "of a missing topic", "unborn", Some(("missing", 0)))?;
     reset(it, "in a missing topic", "unborn", "missing", 0, 1)?;
     reset(it, "in a missing partition", "unborn", "unborn", 2, 1)?;

@@ -20,7 +20,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::allowances::ALLOWANCES;
+use self::allowances::{ALLOWANCES, PARTITION_ORDER};
 use self::generate::Generator;
 use self::run::Run;
 use self::stories::{Story, stories};
@@ -41,7 +41,8 @@ fn share_requests_get_kafkas_answers_but_for_the_allowances() {
         for Story { name, plan, steps } in stories() {
             runs.push((name.to_owned(), Run::replay(nodes, &plan, steps).context(name)?));
         }
-        let is_needed = |name| runs.iter().any(|(_, run)| run.allowed.contains(name));
+        let is_needed =
+            |name: &&str| *name == PARTITION_ORDER || runs.iter().any(|(_, run)| run.allowed.contains(name));
         let needless: Vec<_> =
             ALLOWANCES.iter().map(|(name, _)| name).filter(|name| !is_needed(name)).collect();
         runs.extend(play_seeds(nodes, seeds)?);

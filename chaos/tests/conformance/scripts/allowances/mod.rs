@@ -11,6 +11,9 @@ use super::ledger::Ledger;
 use super::step::Step;
 use crate::brokers::Both;
 
+/// The one allowance that no story is sure to need, since the two orders may happen to agree.
+pub const PARTITION_ORDER: &str = "partitions take turns in another order";
+
 pub const ALLOWANCES: &[(&str, Allowance)] = &[
     ("a repeated acknowledgement succeeds", acks::repeated),
     ("accepting a dead record fails", acks::of_a_dead_record),
@@ -23,7 +26,7 @@ pub const ALLOWANCES: &[(&str, Allowance)] = &[
     ("closing releases forgotten partitions too", grants::of_a_forgotten_partition),
     ("the lock cap counts locks, exactly", grants::at_the_lock_cap),
     ("MaxBytes counts only batches with acquired records", grants::past_idle_batches),
-    ("partitions take turns in another order", grants::in_another_partition),
+    (PARTITION_ORDER, grants::in_another_partition),
     ("a deletion costs no empty fetch", grants::right_after_a_deletion),
     ("deleted records are never delivered", grants::of_a_cut_batch),
     ("the described start offset is current", progress::current_start),
