@@ -15,16 +15,27 @@ pub type BrokerSlot = Arc<OnceLock<Arc<Broker>>>;
 
 /// Serves the API port for as long as it is polled.
 pub async fn serve(listener: TcpListener, broker: BrokerSlot) -> io::Result<()> {
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness));
+    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).route("/routez", get(routing));
     axum::serve(listener, routes.with_state(broker)).await
 }
 
 async fn readiness(State(broker): State<BrokerSlot>) -> (StatusCode, &'static str) {
     match broker.get() {
         Some(broker) if broker.node().is_ready() => (StatusCode::OK, "ready\n"),
+        Some(broker) if broker.node().is_draining() => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
         Some(_) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "waiting for a quorum and for every coordinator's leader\n")
+            (StatusCode::SERVICE_UNAVAILABLE, "waiting for a quorum, for every coordinator's leader, or to be rebuilt\n")
         }
         None => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
+    }
+}
+
+/// For a load balancer that resets the connections of a node that fails its check. HAProxy reads
+/// 404 as "no new connections", and leaves a draining node's workers to finish.
+async fn routing(State(broker): State<BrokerSlot>) -> (StatusCode, &'static str) {
+    match broker.get().map(|broker| broker.node()).filter(|node| node.takes_clients()) {
+        Some(node) if node.is_draining() => (StatusCode::NOT_FOUND, "draining\n"),
+        Some(_) => (StatusCode::OK, "serving\n"),
+        None => (StatusCode::SERVICE_UNAVAILABLE, "starting, or cut off from the quorum\n"),
     }
 }

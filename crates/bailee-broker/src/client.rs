@@ -12,6 +12,7 @@ use std::sync::{Arc, Weak};
 use bailee_proto::{CoordinatorId, Posted, Reason, Refusal, Vanished};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::Broker;
 use crate::share::LiveSession;
@@ -27,10 +28,25 @@ pub(crate) struct Members {
     last_connection: AtomicU64,
 }
 
+impl Members {
+    pub fn all(&self) -> Vec<Arc<Member>> {
+        self.by_name.lock().values().filter_map(Weak::upgrade).collect()
+    }
+}
+
 pub(crate) struct Member {
     broker: Arc<Broker>,
     name: MemberName,
     pub session: Mutex<Option<Arc<LiveSession>>>,
+    /// The dismissal of each of its connections.
+    connections: Mutex<HashMap<u64, CancellationToken>>,
+}
+
+impl Member {
+    /// Ends the member's connections, between requests.
+    pub fn dismiss(&self) {
+        self.connections.lock().values().for_each(CancellationToken::cancel);
+    }
 }
 
 /// One connection. Drop it when the connection ends.
@@ -42,6 +58,9 @@ pub struct Client {
     pub(crate) ended: CancellationToken,
     pub(crate) forgets_acks_on_reconnect: AtomicBool,
     hung_up: AtomicBool,
+    dismissed: CancellationToken,
+    has_produced: CancellationToken,
+    _counted: TaskTrackerToken,
     members: Mutex<HashMap<MemberName, Arc<Member>>>,
 }
 
@@ -49,6 +68,9 @@ impl Client {
     pub fn new(broker: Arc<Broker>, host: IpAddr) -> Self {
         Self {
             connection: broker.members.last_connection.fetch_add(1, Ordering::Relaxed),
+            dismissed: broker.drain.closing.child_token(),
+            has_produced: CancellationToken::new(),
+            _counted: broker.drain.connections.token(),
             broker,
             host: host.to_canonical(),
             ended: CancellationToken::new(),
@@ -70,6 +92,25 @@ impl Client {
     /// session, so that a new connection is the only sign of it.
     pub fn set_forgets_acks_on_reconnect(&self) {
         self.forgets_acks_on_reconnect.store(true, Ordering::Relaxed);
+    }
+
+    pub fn note_producing(&self) {
+        if !self.has_produced.is_cancelled() {
+            self.has_produced.cancel();
+        }
+    }
+
+    /// Resolves when the client should go to another node: answer what was read, and then close.
+    pub async fn dismissed(&self) {
+        // A producer holds nothing, and would never leave a connection that works.
+        let producer_moved = async {
+            self.broker.drain.moved.cancelled().await;
+            self.has_produced.cancelled().await;
+            if !self.members.lock().is_empty() {
+                std::future::pending::<()>().await;
+            }
+        };
+        self.dismissed.run_until_cancelled(producer_moved).await;
     }
 
     /// Says that no more requests will come. Those under way still take effect, but stop waiting.
@@ -100,8 +141,14 @@ impl Client {
         }
         let mut known = self.broker.members.by_name.lock();
         let member = known.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            Arc::new(Member { broker: self.broker.clone(), name: name.clone(), session: Mutex::default() })
+            Arc::new(Member {
+                broker: self.broker.clone(),
+                name: name.clone(),
+                session: Mutex::default(),
+                connections: Mutex::default(),
+            })
         });
+        member.connections.lock().insert(self.connection, self.dismissed.clone());
         known.insert(name.clone(), Arc::downgrade(&member));
         attached.insert(name.clone(), member.clone());
         Ok(member)
@@ -110,7 +157,8 @@ impl Client {
     /// Forgets a member that has left its group or closed its session, unless it still has one.
     pub(crate) fn detach(&self, name: &MemberName) {
         let mut attached = self.members.lock();
-        if attached.get(name).is_some_and(|member| member.session.lock().is_none()) {
+        if let Some(member) = attached.get(name).filter(|member| member.session.lock().is_none()) {
+            member.connections.lock().remove(&self.connection);
             attached.remove(name);
         }
     }
@@ -118,9 +166,12 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        if !*self.hung_up.get_mut() {
-            // The session's next request adopts it again, here or elsewhere.
-            self.members.get_mut().values().for_each(|member| *member.session.lock() = None);
+        for member in self.members.get_mut().values() {
+            member.connections.lock().remove(&self.connection);
+            if !*self.hung_up.get_mut() {
+                // The session's next request adopts it again, here or elsewhere.
+                *member.session.lock() = None;
+            }
         }
     }
 }
@@ -131,8 +182,9 @@ impl Drop for Member {
         if known.get(&self.name).is_some_and(|member| member.strong_count() == 0) {
             known.remove(&self.name);
         }
-        // A client gives up on a frozen node, and may not have found another yet.
-        let Some(live) = self.session.get_mut().take().filter(|_| !self.broker.node.was_stalled()) else {
+        // A client leaves a frozen or draining node, and may not have found another yet.
+        let is_evidence = !self.broker.node.was_stalled() && !self.broker.node.is_draining();
+        let Some(live) = self.session.get_mut().take().filter(|_| is_evidence) else {
             return;
         };
         let (node, vanished) =

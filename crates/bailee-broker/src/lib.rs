@@ -6,6 +6,7 @@
 
 mod chores;
 mod client;
+mod drain;
 mod group_offsets;
 mod groups;
 mod metadata;
@@ -43,6 +44,7 @@ pub struct Broker {
     node: Arc<Node>,
     settings: Settings,
     members: client::Members,
+    drain: drain::Drain,
     sessions: Arc<Semaphore>,
     decompressions: Arc<Semaphore>,
 }
@@ -52,7 +54,14 @@ impl Broker {
         let decompressions = Arc::new(Semaphore::new(CONCURRENT_DECOMPRESSIONS));
         let sessions =
             Arc::new(Semaphore::new(settings.layers().amount(&settings::table::MAX_SESSIONS) as usize));
-        Arc::new(Self { node, settings, members: client::Members::default(), sessions, decompressions })
+        Arc::new(Self {
+            node,
+            settings,
+            members: client::Members::default(),
+            drain: drain::Drain::default(),
+            sessions,
+            decompressions,
+        })
     }
 
     pub fn node(&self) -> &Node {

@@ -2,11 +2,11 @@
 //!
 //! The seed with the lowest id writes the charter, and only once every seed has reported being
 //! empty. The others adopt it. So a node that lost its disk never founds a second cluster, and
-//! since the charter names data folders, it cannot pass for its former self either.
+//! since Raft knows data folders, it cannot pass for its former self either: it has to be rebuilt.
 
 use std::collections::BTreeMap;
 
-use bailee_proto::{Charter, CoordinatorId, Identity, NodeId, ReplicaId};
+use bailee_proto::{Charter, CoordinatorId, Identity, NodeId};
 
 /// Enough to spread over a dozen nodes, and few enough that an idle node stays idle.
 const SHARE_COORDINATORS: u32 = 12;
@@ -40,17 +40,8 @@ pub(crate) fn settle(own: &Identity, others: &Survey) -> Result<Option<Charter>,
             ));
         }
     }
-    if let Some((node, charter)) =
-        others.iter().find_map(|(node, other)| Some((node, other.charter.as_ref()?)))
-    {
-        if charter.founders.contains(&own.replica) {
-            return Ok(Some(charter.clone()));
-        }
-        return Err(format!(
-            "is new, but node {node} is in cluster {}, which knows node {} by another data folder",
-            charter.cluster_id,
-            own.replica.node()
-        ));
+    if let Some(charter) = others.values().find_map(|other| other.charter.clone()) {
+        return Ok(Some(charter));
     }
     let founds = own.seeds.first() == Some(&own.replica.node()) && others.len() + 1 == own.seeds.len();
     Ok(founds.then(|| Charter {
@@ -88,12 +79,19 @@ pub(crate) fn coordinators(charter: &Charter) -> impl Iterator<Item = Coordinato
     (0..=charter.share_coordinators).map(|id| CoordinatorId { id })
 }
 
-/// A coordinator's first voters, of which the first is its first leader. Every node has the group
+/// The nodes that have a coordinator, of which the first leads it when it can. Every node has the group
 /// coordinator, since every request is routed by it.
-pub(crate) fn first_voters(charter: &Charter, coordinator: CoordinatorId) -> Vec<ReplicaId> {
+pub(crate) fn nodes_of(charter: &Charter, coordinator: CoordinatorId) -> Vec<NodeId> {
     let count =
         if coordinator == CoordinatorId::GROUP { charter.founders.len() } else { charter.replicas as usize };
-    charter.founders.iter().copied().cycle().skip(coordinator.id as usize).take(count).collect()
+    charter
+        .founders
+        .iter()
+        .map(|founder| founder.node())
+        .cycle()
+        .skip(coordinator.id as usize)
+        .take(count)
+        .collect()
 }
 
 fn list(nodes: &[NodeId]) -> String {
@@ -102,6 +100,8 @@ fn list(nodes: &[NodeId]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use bailee_proto::ReplicaId;
+
     use super::*;
 
     fn empty(node: u32, nonce: u32) -> Identity {
@@ -134,10 +134,10 @@ mod tests {
     }
 
     #[test]
-    fn a_wiped_node_neither_founds_nor_joins() {
-        let [_, two, three] = founded(7);
-        let problem = settle(&empty(1, 8), &survey([&two, &three])).unwrap_err();
-        assert!(problem.contains("knows node 1 by another data folder"), "{problem}");
+    fn a_wiped_node_joins_its_cluster_and_never_founds_another() {
+        let [_, two, _] = founded(7);
+        assert_eq!(settle(&empty(1, 8), &survey([&two, &empty(3, 8)])), Ok(two.charter));
+        assert_eq!(settle(&empty(1, 8), &survey([&empty(3, 8)])), Ok(None));
     }
 
     #[test]
@@ -149,11 +149,12 @@ mod tests {
 
     #[test]
     fn five_nodes_share_the_coordinators_and_their_leadership() {
-        let founders: Vec<_> = (1..=5).map(|id| ReplicaId::new(NodeId { id }, 0)).collect();
+        let founders: Vec<_> = (1..=5).map(|id| NodeId { id }).collect();
+        let replicas = founders.iter().map(|&node| ReplicaId::new(node, 0)).collect();
         let charter =
-            Charter { founders: founders.clone(), share_coordinators: 12, replicas: 3, ..Charter::default() };
-        assert_eq!(first_voters(&charter, CoordinatorId::GROUP), founders);
-        let placed: Vec<_> = coordinators(&charter).skip(1).map(|id| first_voters(&charter, id)).collect();
+            Charter { founders: replicas, share_coordinators: 12, replicas: 3, ..Charter::default() };
+        assert_eq!(nodes_of(&charter, CoordinatorId::GROUP), founders);
+        let placed: Vec<_> = coordinators(&charter).skip(1).map(|id| nodes_of(&charter, id)).collect();
         for founder in &founders {
             assert!((6..=8).contains(&placed.iter().filter(|voters| voters.contains(founder)).count()));
             assert!((2..=3).contains(&placed.iter().filter(|voters| voters[0] == *founder).count()));

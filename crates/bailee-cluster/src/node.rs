@@ -53,7 +53,7 @@ impl Node {
         let catalogue = Shared::open(&store, CoordinatorId::GROUP)?;
         let (mut replicas, mut forwarders, mut queues) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for id in founding::coordinators(&charter) {
-            if founding::first_voters(&charter, id).contains(&own) {
+            if founding::nodes_of(&charter, id).contains(&own.node()) {
                 let rules = match id {
                     CoordinatorId::GROUP => Rules::Group(catalogue.clone()),
                     _ => Rules::Share(Shared::open(&store, id)?),
@@ -202,11 +202,18 @@ impl Node {
         self.serving.subscribe()
     }
 
-    /// Whether a request for any coordinator would be served now.
+    /// Whether clients can be sent here. Unlike readiness, this outlasts an election.
+    pub fn takes_clients(&self) -> bool {
+        *self.serving.borrow() && self.peers.health().has_quorum()
+    }
+
+    /// Whether a request for any coordinator would be served now, and another node may be stopped.
     pub fn is_ready(&self) -> bool {
         let has_leader = |id| self.peers.leaders.current(id).is_some_and(|leader| self.reaches(leader));
-        *self.serving.borrow()
-            && self.peers.has_quorum()
+        let votes = |replica: &Arc<Replica>| replica.raft.voter_ids().any(|voter| voter == self.peers.own);
+        self.takes_clients()
+            && !self.is_draining()
+            && self.replicas.values().all(votes)
             && founding::coordinators(&self.charter).all(has_leader)
     }
 

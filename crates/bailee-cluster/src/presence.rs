@@ -1,11 +1,33 @@
-//! Keeps this node listed as alive, and says when it should take clients.
+//! Keeps this node listed as alive until it drains, and says when it should take clients.
 
 use std::sync::Arc;
 
 use bailee_core::GroupMachine;
-use bailee_proto::{CoordinatorId, RegisterNode};
+use bailee_proto::{BuryNode, CoordinatorId, Fitness, Refusal, RegisterNode};
 
-use crate::{HOLD, Node, changed};
+use crate::{HOLD, Node};
+
+impl Node {
+    /// Hands over this node's clients and leaderships. It goes on voting and forwarding.
+    pub async fn begin_drain(&self) -> Result<(), Refusal> {
+        self.peers.announce(|pulse| pulse.set_fitness(Fitness::Draining));
+        self.call(CoordinatorId::GROUP, BuryNode { node: self.id() }).await?;
+        self.catch_up().await
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.peers.health().fitness(self.peers.own) == Some(Fitness::Draining)
+    }
+
+    /// Resolves when no quorum would be left to take over from this node.
+    pub async fn no_heirs(&self) {
+        self.peers.until(|health| !health.has_heirs()).await;
+    }
+
+    pub fn leads_any(&self) -> bool {
+        self.replicas.keys().any(|&coordinator| self.leads(coordinator))
+    }
+}
 
 pub(crate) async fn keep(node: Arc<Node>) {
     loop {
@@ -28,12 +50,13 @@ pub(crate) async fn keep(node: Arc<Node>) {
     }
 }
 
-fn is_listed(node: &Node, catalogue: &GroupMachine) -> bool {
-    catalogue.living_nodes().any(|listed| listed == (node.id(), &node.config.advertised))
+fn must_register(node: &Node, catalogue: &GroupMachine) -> bool {
+    !node.is_draining()
+        && !catalogue.living_nodes().any(|listed| listed == (node.id(), &node.config.advertised))
 }
 
 async fn register(node: &Node) {
-    while !node.catalogue(|catalogue| is_listed(node, catalogue)) {
+    while node.catalogue(|catalogue| must_register(node, catalogue)) {
         let register = RegisterNode { node: node.id(), address: node.config.advertised.clone() };
         let registered = async { node.call(CoordinatorId::GROUP, register).await.and(node.catch_up().await) };
         if let Err(refusal) = registered.await {
@@ -45,19 +68,14 @@ async fn register(node: &Node) {
 /// The others may take a slow node for dead.
 async fn stay_registered(node: &Node) {
     loop {
-        node.catalogue_when(|catalogue| (!is_listed(node, catalogue)).then_some(())).await;
+        node.catalogue_when(|catalogue| must_register(node, catalogue).then_some(())).await;
         register(node).await;
     }
 }
 
 /// Resolves once the node has had no quorum for as long as a request is held.
 async fn cut_off(node: &Node) {
-    let mut health = node.peers.watch_health();
-    let mut until = async |has_quorum| {
-        while node.peers.has_quorum() != has_quorum {
-            changed(&mut health).await;
-        }
-    };
+    let until = |has_quorum| node.peers.until(move |health| health.has_quorum() == has_quorum);
     loop {
         until(false).await;
         if tokio::time::timeout(HOLD, until(true)).await.is_err() {

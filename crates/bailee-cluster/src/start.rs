@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bailee_proto::{Charter, CoordinatorId, Identity};
-use bailee_store::{Folder, FolderError};
+use bailee_store::{Folder, FolderError, Store};
 use futures::Stream;
 use tonic::transport::server::Connected;
 
 use crate::peers::grpc;
-use crate::{Config, Connection, Host, Node, changed, founding};
+use crate::{Config, Connection, Host, Node, founding};
 
 const FOUNDING_POLL: Duration = Duration::from_millis(50);
 const STRAY_POLL: Duration = Duration::from_secs(1);
@@ -58,22 +58,30 @@ impl Node {
             service.set_identity(identity.clone());
         }
 
-        let (node, mut tasks) = Self::open(config, charter, identity.replica, store, host).await?;
+        let opened = Self::open(config, charter, identity.replica, store.clone(), host).await;
+        let (node, mut tasks) = opened.map_err(|error| blame_damage(error, &folder, &store))?;
         service.set_node(node.clone());
         let running = node.clone();
         Ok((node, async move {
-            loop {
+            let error = loop {
                 tokio::select! {
-                    error = notice_wrong_cluster(&running, &folder, &identity) => return error,
+                    error = notice_wrong_cluster(&running, &folder, &identity) => break error,
+                    () = running.store.damaged() => break io::Error::other("it is damaged").into(),
                     Some(ended) = tasks.join_next() => match ended {
                         Ok(Ok(())) => {}
-                        Ok(Err(error)) => return error,
+                        Ok(Err(error)) => break error,
                         Err(error) => std::panic::resume_unwind(error.into_panic()),
                     },
                 }
-            }
+            };
+            blame_damage(error, &folder, &running.store)
         }))
     }
+}
+
+/// Damage shows as all kinds of errors. Once it has, the folder must never be used again.
+fn blame_damage(error: Error, folder: &Folder, store: &Store) -> Error {
+    store.damage().map_or(error, |damage| folder.condemn(&damage).into())
 }
 
 async fn settle(
@@ -87,12 +95,8 @@ async fn settle(
 
 /// The peers may start after this node, so it asks again for as long as it has no quorum.
 async fn notice_wrong_cluster(node: &Node, folder: &Folder, identity: &Identity) -> Error {
-    let mut health = node.peers.watch_health();
     loop {
-        if node.peers.has_quorum() {
-            changed(&mut health).await;
-            continue;
-        }
+        node.peers.until(|health| !health.has_quorum()).await;
         tokio::time::sleep(STRAY_POLL).await;
         if let Err(error) = settle(&node.config, folder, &node.host, identity).await {
             return error.into();

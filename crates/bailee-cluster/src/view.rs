@@ -38,7 +38,7 @@ impl ShareReplica {
 impl Node {
     /// Whether this node has heard from `node` lately.
     pub fn reaches(&self, node: NodeId) -> bool {
-        self.peers.is_up(node)
+        self.peers.health().is_up(node)
     }
 
     /// Whether this node was frozen or starved just now, so that its clients may have given up on it.
@@ -52,9 +52,8 @@ impl Node {
     }
 
     pub fn placement(&self, coordinator: CoordinatorId) -> Placement {
-        let voters = founding::first_voters(&self.charter, coordinator);
         let leader = self.peers.leaders.current(coordinator).filter(|&leader| self.reaches(leader));
-        Placement { leader, replicas: voters.iter().map(|voter| voter.node()).collect() }
+        Placement { leader, replicas: founding::nodes_of(&self.charter, coordinator) }
     }
 
     pub fn share_replicas(&self) -> impl Iterator<Item = ShareReplica> {
@@ -71,13 +70,11 @@ impl Node {
     /// Tells every node why this one has no room for more records, or that it has again.
     pub fn set_disk_alarm(&self, alarm: Option<String>) {
         self.store.set_short_of_space(alarm.is_some());
-        self.peers.note_disk_alarm(self.id(), alarm);
+        self.peers.announce(|pulse| pulse.disk_alarm = alarm);
     }
 
     /// The alarm of a living node that would have to store the coordinator's records.
     pub fn disk_alarm(&self, coordinator: CoordinatorId) -> Option<String> {
-        self.peers.find_disk_alarm(|node| {
-            self.reaches(node) && self.placement(coordinator).replicas.contains(&node)
-        })
+        self.peers.health().disk_alarm(|node| founding::nodes_of(&self.charter, coordinator).contains(&node))
     }
 }

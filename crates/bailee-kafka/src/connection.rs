@@ -4,7 +4,9 @@
 //! fill a round. Any other request starts when its turn to be answered comes.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bailee_broker::{Broker, Client, HOLD};
 use tokio::io::AsyncWriteExt;
@@ -17,6 +19,12 @@ use crate::frames::{Frames, Limits, is_hang_up};
 
 /// Requests read but not yet answered. Beyond it, the connection is not read.
 const MAX_UNANSWERED: usize = 32;
+const LINGER: Duration = Duration::from_millis(200);
+
+enum Parting {
+    HungUp,
+    Dismissed,
+}
 
 pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Arc<Broker>, limits: Limits) {
     let mut serving = broker.node().watch_serving();
@@ -35,29 +43,47 @@ pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Ar
         )?;
         read
     };
-    tokio::select! {
+    let parting = tokio::select! {
         biased;
-        result = exchange => if let Err(error) = result {
-            tracing::info!(client = %address, "closing the connection: {error:#}");
-        },
-        _ = serving.wait_for(|serving| !serving) => {}
+        parting = exchange => parting,
+        _ = serving.wait_for(|serving| !serving) => return,
+    };
+    match parting {
+        Ok(Parting::HungUp) => {}
+        Ok(Parting::Dismissed) => drop(tokio::time::timeout(LINGER, linger(stream)).await),
+        Err(error) => tracing::info!(client = %address, "closing the connection: {error:#}"),
     }
+}
+
+/// Closing with a request unread would reset the connection, and lose the answers still on their way.
+async fn linger(mut stream: TcpStream) -> std::io::Result<u64> {
+    stream.shutdown().await?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }
 
 async fn read_requests<'a>(
     mut frames: Frames<ReadHalf<'_>>,
     client: &'a Client,
     replies: mpsc::Sender<Reply<'a>>,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Parting> {
     let result = async {
-        while let Some(frame) = frames.next().await? {
-            let Ok(place) = replies.reserve().await else { break };
+        let mut dismissed = pin!(client.dismissed());
+        loop {
+            let frame = tokio::select! {
+                biased;
+                () = &mut dismissed => return Ok(Parting::Dismissed),
+                frame = frames.next() => frame?,
+            };
+            let (Some(frame), Ok(place)) = (frame, replies.reserve().await) else {
+                return Ok(Parting::HungUp);
+            };
             place.send(dispatch::start(client, frame).await?);
         }
-        Ok(())
     };
     let result = result.await;
-    client.end(result.is_ok());
+    if !matches!(result, Ok(Parting::Dismissed)) {
+        client.end(result.is_ok());
+    }
     result
 }
 

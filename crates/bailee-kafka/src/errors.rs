@@ -52,6 +52,7 @@ impl From<Refusal> for Status {
             Reason::Unsupported => E::UnsupportedVersion,
             Reason::LimitReached => E::PolicyViolation,
             Reason::InvalidSetting => E::InvalidConfig,
+            Reason::Moved => E::NotLeaderOrFollower,
             Reason::DiskFull => E::KafkaStorageError,
             Reason::UnknownTopicId => E::UnknownTopicId,
             Reason::UnknownTopicOrPartition => E::UnknownTopicOrPartition,

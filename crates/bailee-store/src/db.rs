@@ -5,12 +5,16 @@ use std::path::Path;
 use std::{fs, io};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use prost::Message;
 use rocksdb::{
     BlockBasedOptions, BottommostLevelCompaction, Cache, ColumnFamily, ColumnFamilyDescriptor,
-    CompactOptions, DB, DBCompressionType, DBRawIterator, LogLevel, Options, ReadOptions, Snapshot,
-    WriteBatch, WriteOptions,
+    CompactOptions, DB, DBCompressionType, DBRawIterator, ErrorKind, LogLevel, Options, ReadOptions,
+    Snapshot, WriteBatch, WriteOptions,
 };
+
+use crate::damage::Damage;
+use crate::watermark::Watermark;
 
 const MIB: usize = 1 << 20;
 /// Each pass rewrites every key, so with too little room for a useful one, none is made.
@@ -67,7 +71,11 @@ impl Family {
     }
 }
 
-pub(crate) struct Db(DB);
+pub(crate) struct Db {
+    rocks: DB,
+    watermark: Mutex<Watermark>,
+    pub damage: Damage,
+}
 
 impl Db {
     pub fn open(path: &Path, must_exist: bool) -> io::Result<Self> {
@@ -82,6 +90,8 @@ impl Db {
         // Filling the page cache with batches that workers have already had from memory took half
         // of a busy node's CPU.
         options.set_use_direct_io_for_flush_and_compaction(supports_direct_io(path));
+        // Notices the loss of a log file that is not the last.
+        options.set_track_and_verify_wals_in_manifest(true);
         options.set_avoid_unnecessary_blocking_io(true);
         options.set_max_open_files(2048);
         options.set_log_level(LogLevel::Warn);
@@ -91,20 +101,45 @@ impl Db {
         let cache = Cache::new_lru_cache(32 * MIB);
         let families =
             Family::ALL.map(|family| ColumnFamilyDescriptor::new(family.name(), family.options(&cache)));
-        DB::open_cf_descriptors(&options, path, families).map(Self).map_err(io::Error::other)
+        let ((mut watermark, mark), damage) = (Watermark::open(path)?, Damage::default());
+        let rocks =
+            DB::open_cf_descriptors(&options, path, families).map_err(|error| match error.kind() {
+                // A file or a family that it had is not there.
+                ErrorKind::InvalidArgument | ErrorKind::NotFound if must_exist => {
+                    damage.report(error.into_string())
+                }
+                _ => damage.check(error),
+            })?;
+        let recovered = rocks.latest_sequence_number();
+        match mark {
+            None if must_exist => return Err(damage.report("its WATERMARK file is unreadable".into())),
+            Some(mark) if recovered < mark => {
+                return Err(
+                    damage.report(format!("its log ends at write {recovered}, but had reached {mark}"))
+                );
+            }
+            _ => watermark.raise(recovered, true)?,
+        }
+        fs::File::open(path)?.sync_all()?;
+        Ok(Self { rocks, watermark: Mutex::new(watermark), damage })
     }
 
     fn family(&self, family: Family) -> &ColumnFamily {
-        self.0.cf_handle(family.name()).expect("every family is opened")
+        self.rocks.cf_handle(family.name()).expect("every family is opened")
+    }
+
+    /// Reports that something that must be stored is not.
+    pub fn missing(&self, what: String) -> io::Error {
+        self.damage.report(format!("{what} is missing from the database"))
     }
 
     pub fn pin(&self) -> Snapshot<'_> {
-        self.0.snapshot()
+        self.rocks.snapshot()
     }
 
     pub fn get(&self, family: Family, key: &[u8], at: Option<&Snapshot>) -> io::Result<Option<Bytes>> {
-        let value = self.0.get_pinned_cf_opt(self.family(family), key, &read_options(at));
-        Ok(value.map_err(io::Error::other)?.as_deref().map(Bytes::copy_from_slice))
+        let value = self.rocks.get_pinned_cf_opt(self.family(family), key, &read_options(at));
+        Ok(value.map_err(|error| self.damage.check(error))?.as_deref().map(Bytes::copy_from_slice))
     }
 
     pub fn load<M: Message + Default>(&self, family: Family, key: &[u8]) -> io::Result<Option<M>> {
@@ -115,32 +150,33 @@ impl Db {
     pub fn scan<'a>(&'a self, family: Family, keys: Range<Vec<u8>>, at: Option<&Snapshot>) -> Scan<'a> {
         let mut cursor = self.cursor(family, keys, at);
         cursor.seek_to_first();
-        Scan { cursor, started: false }
+        Scan { cursor, started: false, damage: &self.damage }
     }
 
     /// The value of the highest key in `keys`.
     pub fn last<M: Message + Default>(&self, family: Family, keys: Range<Vec<u8>>) -> io::Result<Option<M>> {
         let mut cursor = self.cursor(family, keys, None);
         cursor.seek_to_last();
-        cursor.status().map_err(io::Error::other)?;
+        cursor.status().map_err(|error| self.damage.check(error))?;
         Ok(cursor.value().map(M::decode).transpose()?)
     }
 
     fn cursor(&self, family: Family, keys: Range<Vec<u8>>, at: Option<&Snapshot>) -> DBRawIterator<'_> {
         let mut options = read_options(at);
         options.set_iterate_range(keys);
-        self.0.raw_iterator_cf_opt(self.family(family), options)
+        self.rocks.raw_iterator_cf_opt(self.family(family), options)
     }
 
     /// Returns once the batch is on disk.
     pub fn write(&self, batch: WriteBatch) -> io::Result<()> {
         let mut options = WriteOptions::default();
         options.set_sync(true);
-        self.0.write_opt(batch, &options).map_err(io::Error::other)
+        self.rocks.write_opt(batch, &options).map_err(|error| self.damage.check(error))?;
+        self.watermark.lock().raise(self.rocks.latest_sequence_number(), false)
     }
 
     pub fn space(&self) -> io::Result<Space> {
-        let disk = rustix::fs::statvfs(self.0.path())?;
+        let disk = rustix::fs::statvfs(self.rocks.path())?;
         Ok(Space { free: disk.f_bavail * disk.f_frsize, total: disk.f_blocks * disk.f_frsize })
     }
 
@@ -151,7 +187,7 @@ impl Db {
             self.compact(family, BottommostLevelCompaction::Skip);
         }
         let blob_bytes = |property| {
-            let bytes = self.0.property_int_value_cf(self.family(Family::Batches), property);
+            let bytes = self.rocks.property_int_value_cf(self.family(Family::Batches), property);
             bytes.map(|bytes| bytes.unwrap_or(0) as f64).map_err(io::Error::other)
         };
         let mut moved = 0.0;
@@ -176,7 +212,7 @@ impl Db {
     fn compact(&self, family: Family, bottom: BottommostLevelCompaction) {
         let mut options = CompactOptions::default();
         options.set_bottommost_level_compaction(bottom);
-        self.0.compact_range_cf_opt(self.family(family), None::<&[u8]>, None::<&[u8]>, &options);
+        self.rocks.compact_range_cf_opt(self.family(family), None::<&[u8]>, None::<&[u8]>, &options);
     }
 
     /// Has compaction move the batches out of this share of the blob files, the oldest first.
@@ -185,11 +221,11 @@ impl Db {
             ("enable_blob_garbage_collection", &(oldest > 0.0).to_string()[..]),
             ("blob_garbage_collection_age_cutoff", &oldest.to_string()),
         ];
-        self.0.set_options_cf(self.family(Family::Batches), &options).map_err(io::Error::other)
+        self.rocks.set_options_cf(self.family(Family::Batches), &options).map_err(io::Error::other)
     }
 
     pub fn stop(&self) {
-        self.0.cancel_all_background_work(true);
+        self.rocks.cancel_all_background_work(true);
     }
 }
 
@@ -217,6 +253,7 @@ fn read_options(at: Option<&Snapshot>) -> ReadOptions {
 pub(crate) struct Scan<'a> {
     cursor: DBRawIterator<'a>,
     started: bool,
+    damage: &'a Damage,
 }
 
 impl Iterator for Scan<'_> {
@@ -228,7 +265,7 @@ impl Iterator for Scan<'_> {
         }
         match self.cursor.item() {
             Some((key, value)) => Some(Ok((key.to_vec(), Bytes::copy_from_slice(value)))),
-            None => self.cursor.status().err().map(|error| Err(io::Error::other(error))),
+            None => self.cursor.status().err().map(|error| Err(self.damage.check(error))),
         }
     }
 }

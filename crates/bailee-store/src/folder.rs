@@ -15,6 +15,8 @@ use crate::Store;
 /// Rises with any change that an older release could misread.
 pub const FORMAT_VERSION: u32 = 1;
 const IDENTITY_FILE: &str = "identity.json";
+/// Holds the cause. A second look might not find the damage, so the verdict is kept.
+const DAMAGE_FILE: &str = "DAMAGED";
 const DATABASE_FOLDER: &str = "db";
 
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +37,13 @@ pub struct Folder {
 #[derive(Deserialize)]
 struct Versioned {
     format_version: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sealed<I> {
+    #[serde(flatten)]
+    identity: I,
+    checksum: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,11 +73,14 @@ impl Folder {
             TryLockError::Error(error) => unusable(error),
         })?;
 
+        if let Ok(cause) = fs::read_to_string(path.join(DAMAGE_FILE)) {
+            return Err(refuse(damaged(&cause)));
+        }
         let stored = match fs::read(path.join(IDENTITY_FILE)) {
             Ok(text) => Some(parse(&text).map_err(refuse)?),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(unusable(error)),
             Err(_) if path.join(DATABASE_FOLDER).exists() => {
-                return Err(refuse(format!("holds {DATABASE_FOLDER}/ but no {IDENTITY_FILE}")));
+                return Err(refuse(damaged(&format!("it holds {DATABASE_FOLDER}/ but no {IDENTITY_FILE}"))));
             }
             Err(_) => None,
         };
@@ -110,9 +122,20 @@ impl Folder {
     pub fn open_store(&self) -> Result<Store, FolderError> {
         let (database, must_exist) = (self.path.join(DATABASE_FOLDER), self.identity.cluster.is_some());
         if must_exist && !database.exists() {
-            return Err(self.refuse(format!("has lost its {DATABASE_FOLDER}/ folder")));
+            return Err(self.refuse(damaged(&format!("it has lost its {DATABASE_FOLDER}/ folder"))));
         }
-        Store::open(&database, must_exist).map_err(|error| self.refuse(format!("cannot be opened: {error}")))
+        Store::open(&database, must_exist).map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => self.condemn(&error.to_string()),
+            _ => self.refuse(format!("cannot be opened: {error}")),
+        })
+    }
+
+    /// Marks the folder as damaged, so that no node serves or votes from it again.
+    pub fn condemn(&self, cause: &str) -> FolderError {
+        if let Err(error) = self.write(DAMAGE_FILE, cause) {
+            tracing::error!("cannot mark the data folder as damaged: {error}");
+        }
+        self.refuse(damaged(cause))
     }
 
     /// An error that reads "data folder PATH `problem`".
@@ -121,23 +144,45 @@ impl Folder {
     }
 
     fn save(&self) -> io::Result<()> {
+        let sealed = Sealed { identity: &self.identity, checksum: self.identity.checksum() };
+        self.write(IDENTITY_FILE, &serde_json::to_string_pretty(&sealed)?)
+    }
+
+    fn write(&self, name: &str, text: &str) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-        writeln!(file, "{}", serde_json::to_string_pretty(&self.identity)?)?;
+        writeln!(file, "{text}")?;
         file.as_file().sync_all()?;
-        file.persist(self.path.join(IDENTITY_FILE))?;
+        file.persist(self.path.join(name))?;
         self.directory.sync_all()?;
         // The folder itself may be new.
         File::open(self.path.join(".."))?.sync_all()
     }
 }
 
+impl Identity {
+    fn checksum(&self) -> u32 {
+        crc32c::crc32c(&serde_json::to_vec(self).unwrap_or_default())
+    }
+}
+
+fn damaged(cause: &str) -> String {
+    let cause = cause.trim();
+    format!(
+        "is damaged ({cause}); if the other nodes are well, empty it and start again to rebuild it from them"
+    )
+}
+
 fn parse(text: &[u8]) -> Result<Identity, String> {
-    let damaged = |error| format!("has a damaged {IDENTITY_FILE}: {error}");
-    let Versioned { format_version } = serde_json::from_slice(text).map_err(damaged)?;
+    let unreadable = |error| damaged(&format!("{IDENTITY_FILE}: {error}"));
+    let Versioned { format_version } = serde_json::from_slice(text).map_err(unreadable)?;
     if format_version != FORMAT_VERSION {
         return Err(format!(
             "has format version {format_version}, and this release reads only {FORMAT_VERSION}"
         ));
     }
-    serde_json::from_slice(text).map_err(damaged)
+    let Sealed::<Identity> { identity, checksum } = serde_json::from_slice(text).map_err(unreadable)?;
+    if checksum != identity.checksum() {
+        return Err(damaged(&format!("{IDENTITY_FILE} does not match its checksum")));
+    }
+    Ok(identity)
 }

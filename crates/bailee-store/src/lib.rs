@@ -5,6 +5,7 @@
 //! fsync, whichever coordinators they belong to.
 
 mod batches;
+mod damage;
 mod db;
 mod folder;
 mod garbage;
@@ -14,6 +15,7 @@ mod reclaim;
 mod rows;
 mod snapshot;
 mod tail;
+mod watermark;
 mod writer;
 
 use std::io;
@@ -60,6 +62,21 @@ impl Store {
     /// While it is, deleted batches are worth rewriting many others for.
     pub fn set_short_of_space(&self, is_short: bool) {
         self.reclaimer.set_short_of_space(is_short);
+    }
+
+    /// What was found damaged, if anything. The store must not be used after that.
+    pub fn damage(&self) -> Option<String> {
+        self.db.damage.cause.get().cloned()
+    }
+
+    /// Resolves once there is [`Store::damage`].
+    pub async fn damaged(&self) {
+        self.db.damage.found.cancelled().await;
+    }
+
+    /// A number for the write that the disk is busy with, if it is.
+    pub fn write_under_way(&self) -> Option<u64> {
+        self.writer.under_way()
     }
 
     /// Counts a start of the node, and returns its number.

@@ -120,7 +120,7 @@ impl Log {
                 None => match self.read_from_disk(index, payloads)? {
                     Some(entry) => entry,
                     None if self.held().contains(&index) => {
-                        return Err(missing(format!("log entry {index}")));
+                        return Err(self.store.db.missing(format!("log entry {index}")));
                     }
                     // Truncated or purged since this read began.
                     None => break,
@@ -198,7 +198,7 @@ impl Log {
                     &keys::batch(self.coordinator, batch.id(entry.id)),
                     Some(&pinned),
                 )?;
-                batch.data = data.ok_or_else(|| missing(format!("a batch of log entry {index}")))?;
+                batch.data = data.ok_or_else(|| db.missing(format!("a batch of log entry {index}")))?;
             }
         }
         Ok(Some(entry))
@@ -227,8 +227,4 @@ fn batches_of(entry: &Entry) -> impl Iterator<Item = &SlottedBatch> {
 
 fn after(id: Option<LogId>) -> u64 {
     id.map_or(0, |id| id.index + 1)
-}
-
-pub(crate) fn missing(what: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, format!("{what} is missing from the database"))
 }

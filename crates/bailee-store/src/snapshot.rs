@@ -13,7 +13,6 @@ use prost::Message;
 use rocksdb::Snapshot;
 
 use crate::db::{Db, Family};
-use crate::log::missing;
 use crate::{RowStore, Store, Written, keys};
 
 const PAGE_BYTES: usize = 256 << 10;
@@ -93,7 +92,9 @@ impl RowsView {
     /// A batch that one of the rows refers to.
     pub fn batch(&self, id: BatchId) -> io::Result<Bytes> {
         let batch = self.get(Family::Batches, &keys::batch(self.coordinator, id))?;
-        batch.ok_or_else(|| missing(format!("a batch from log entry {}", id.position.index)))
+        batch.ok_or_else(|| {
+            self.pinned.borrow_owner().missing(format!("a batch from log entry {}", id.position.index))
+        })
     }
 
     fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Bytes>> {

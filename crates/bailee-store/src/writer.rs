@@ -1,6 +1,7 @@
 //! The one thread that writes. Whatever waited during an fsync shares the next.
 
 use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll};
 use std::{io, thread};
@@ -24,6 +25,8 @@ struct Job {
 pub(crate) struct Writer {
     jobs: Option<mpsc::Sender<Job>>,
     thread: Option<thread::JoinHandle<()>>,
+    /// Rises when a write begins and when it ends.
+    steps: Arc<AtomicU64>,
 }
 
 /// Resolves when a write is on disk. The write happens whether or not this is awaited.
@@ -32,8 +35,15 @@ pub struct Written(oneshot::Receiver<io::Result<()>>);
 impl Writer {
     pub fn start(db: Arc<Db>) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let thread = thread::Builder::new().name("bailee-writer".into()).spawn(move || run(&db, &queue))?;
-        Ok(Self { jobs: Some(jobs), thread: Some(thread) })
+        let steps = Arc::<AtomicU64>::default();
+        let counted = steps.clone();
+        let thread =
+            thread::Builder::new().name("bailee-writer".into()).spawn(move || run(&db, &queue, &counted))?;
+        Ok(Self { jobs: Some(jobs), thread: Some(thread), steps })
+    }
+
+    pub fn under_way(&self) -> Option<u64> {
+        Some(self.steps.load(Ordering::Relaxed)).filter(|steps| steps % 2 == 1)
     }
 
     pub fn write(&self, change: impl FnOnce(&mut Changes) + Send + 'static) -> Written {
@@ -65,7 +75,7 @@ impl Drop for Writer {
     }
 }
 
-fn run(db: &Db, queue: &mpsc::Receiver<Job>) {
+fn run(db: &Db, queue: &mpsc::Receiver<Job>, steps: &AtomicU64) {
     let mut last_bytes = 0;
     let mut waiting = Vec::new();
     // After a failed write or fsync nothing is known of what is on disk, so none may succeed.
@@ -81,7 +91,9 @@ fn run(db: &Db, queue: &mpsc::Receiver<Job>) {
         }
         last_bytes = batch.size_in_bytes();
         if failure.is_none() && !batch.is_empty() {
+            steps.fetch_add(1, Ordering::Relaxed);
             failure = db.write(batch).err().map(|error| error.to_string());
+            steps.fetch_add(1, Ordering::Relaxed);
         }
         for done in waiting.drain(..) {
             done(failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure))));

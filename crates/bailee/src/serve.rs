@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
+use std::task::Poll;
 
 use anyhow::Context;
 use bailee_api::BrokerSlot;
@@ -9,7 +10,7 @@ use bailee_broker::Broker;
 use bailee_cluster::{Config, Node, System};
 use bailee_proto::Address;
 use bailee_store::Folder;
-use futures::Stream;
+use futures::{Stream, StreamExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
@@ -36,7 +37,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
-    let stop = stop_signal()?;
+    let mut signals = stop_signals()?;
     // The ports come first, so that a node that cannot have them leaves no data folder behind.
     let clients = listen("--listen", &options.listen).await?;
     let peers = listen("--peer-listen", &options.peer_listen()).await?;
@@ -66,10 +67,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let result = tokio::select! {
         result = &mut node => result,
         result = bailee_api::serve(api, slot.clone()) => result.context("the API port failed"),
-        () = stop => {
-            tracing::info!("stopping");
-            Ok(())
-        }
+        () = drain(&mut signals, &slot) => Ok(()),
     };
     match slot.get() {
         Some(broker) => result.and(broker.node().shut_down().await.context("storage failed")),
@@ -102,14 +100,28 @@ fn start_logging(level: LevelFilter) {
     tracing_subscriber::registry().with(format.with_ansi(io::stderr().is_terminal())).with(filter).init();
 }
 
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
+fn stop_signals() -> io::Result<impl Stream<Item = ()> + Unpin> {
+    let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    Ok(futures::stream::poll_fn(move |context| {
+        signals
+            .iter_mut()
+            .map(|signal| signal.poll_recv(context))
+            .find(Poll::is_ready)
+            .unwrap_or(Poll::Pending)
+    }))
+}
+
+/// The first signal begins a drain, and a second cuts it short.
+async fn drain(signals: &mut (impl Stream<Item = ()> + Unpin), slot: &BrokerSlot) {
+    signals.next().await;
+    if let Some(broker) = slot.get() {
+        tracing::info!("draining");
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = broker.drain() => {}
+            _ = signals.next() => {}
         }
-    })
+    }
+    tracing::info!("stopping");
 }
 
 /// Accepted connections inherit the listener's options.

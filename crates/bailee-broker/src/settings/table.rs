@@ -82,6 +82,8 @@ pub(crate) const DEAD_LETTER_PREFIX: Setting =
 pub(crate) const TAKES_DEAD_LETTERS: Setting =
     topic("errors.deadletterqueue.group.enable", "bailee.deadletterqueue.group.enable", "false", FLAG);
 
+pub(crate) const DRAIN_TIMEOUT_MS: Setting =
+    fixed("bailee.drain.timeout.ms", "25000", Kind::Number(0..=86_400_000));
 pub(crate) const CHECKPOINT_MS: Setting =
     fixed("bailee.checkpoint.interval.ms", "1000", Kind::Number(10..=60_000));
 pub(crate) const LOG_KEEP_MS: Setting = fixed("bailee.log.keep.ms", "300000", Kind::Number(0..=86_400_000));
@@ -108,6 +110,7 @@ pub(crate) const ALL: &[Setting] = &[
     CREATE_DEAD_LETTER_TOPICS,
     DEAD_LETTER_PREFIX,
     TAKES_DEAD_LETTERS,
+    DRAIN_TIMEOUT_MS,
     CHECKPOINT_MS,
     LOG_KEEP_MS,
     LOG_KEEP_BYTES,

@@ -120,7 +120,7 @@ impl<'a> Poll<'a> {
                 let found = tokio::select! {
                     biased;
                     () = interrupt.cancelled() => None,
-                    found = self.search(tried.is_some()) => Some(found?),
+                    found = self.search_until_drain(tried.is_some()) => Some(found?),
                     () = sleep_until(give_up) => None,
                 };
                 let Some(worked) = found else {
@@ -134,6 +134,16 @@ impl<'a> Poll<'a> {
             self.deliver(worked, response).await;
         }
         Ok(())
+    }
+
+    async fn search_until_drain(&mut self, first_is_empty: bool) -> Result<Worked, Refusal> {
+        let broker = self.broker;
+        if let Some(found) = broker.drain.moved.run_until_cancelled(self.search(first_is_empty)).await {
+            return found;
+        }
+        // The next fetch goes to another node, which would not know of a grant that is under way.
+        self.cancel(&self.lanes);
+        self.wait(&self.lanes[0], Instant::now(), false).await
     }
 
     /// Ends with the budget at the lane that answered.

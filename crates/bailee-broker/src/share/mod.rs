@@ -9,20 +9,23 @@ use std::time::Duration;
 use bailee_cluster::{HOLD, within};
 use bailee_core::group::{check_group_name, check_member_id};
 use bailee_proto::{
-    Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
+    Ack, Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
     Refusal, Work, Worked,
 };
 use bytes::Bytes;
 use futures::future::join_all;
 
 use self::fetch::{MAX_WAIT, Poll};
-pub(crate) use self::session::LiveSession;
 use self::session::{CLOSE, OPEN};
+pub(crate) use self::session::{LiveSession, is_current};
 use crate::client::MemberName;
 use crate::{Broker, Client};
 
 /// Of one request. A member's locks are far fewer, and the rest would only swell the log.
 const MAX_ACK_RANGES: usize = 200_000;
+
+/// Of an empty fetch at a draining node, which would otherwise be repeated without a pause.
+const DRAINING_WAIT: Duration = Duration::from_millis(50);
 
 pub struct ShareRequest {
     pub group: String,
@@ -132,13 +135,18 @@ impl Client {
 
     async fn exchange(
         &self,
-        (group, _): &MemberName,
+        name: &MemberName,
         live: &LiveSession,
         acks: Vec<PartitionAcks>,
         fetch: Option<Fetch>,
     ) -> Result<ShareResponse, Refusal> {
         let mut response = ShareResponse::default();
-        let poll = match fetch {
+        let ranges = acks.iter().flat_map(|acks| &acks.ranges).filter(|range| range.ack() != Ack::Renew);
+        let settled =
+            ranges.fold(0, |sum: u64, range| sum.saturating_add(range.end.saturating_sub(range.first)));
+        let (has_acks, moved) = (!acks.is_empty(), &self.broker.drain.moved);
+        let wait = fetch.as_ref().filter(|fetch| fetch.budget.records > 0).map(|fetch| fetch.wait);
+        let poll = match fetch.filter(|_| !moved.is_cancelled()) {
             Some(fetch) => Poll::begin(self, live, fetch, &mut response).await,
             None => None,
         };
@@ -148,9 +156,38 @@ impl Client {
             poll.finish(granted, &mut response).await?;
         }
         if response.lock_ms == 0 {
-            response.lock_ms = self.broker.node.catalogue(|catalogue| catalogue.rules(group).lock_ms);
+            response.lock_ms = self.broker.node.catalogue(|catalogue| catalogue.rules(&name.0).lock_ms);
+        }
+        let delivered =
+            response.deliveries.iter().flat_map(|it| &it.ranges).map(|range| range.end - range.first).sum();
+        if has_acks || delivered > 0 {
+            live.note_held(settled, delivered, Duration::from_millis(response.lock_ms.into()));
+        }
+        if let Some(wait) = wait.filter(|_| moved.is_cancelled() && delivered == 0) {
+            self.send_away(name, live, has_acks, wait, &mut response).await;
         }
         Ok(response)
+    }
+
+    /// Tells a fetching client of its new home. Java keeps a connection that works all the same, so
+    /// that is closed as soon as no acknowledgement can be lost with it.
+    async fn send_away(
+        &self,
+        name: &MemberName,
+        live: &LiveSession,
+        has_acks: bool,
+        wait: Duration,
+        response: &mut ShareResponse,
+    ) {
+        match live.redirect() {
+            (false, partitions) => {
+                response.refused_fetches =
+                    refuse_each(partitions, &Reason::Moved.because("the node is stopping")).collect();
+            }
+            _ if has_acks => {}
+            _ if live.holds_records() => tokio::time::sleep(wait.min(DRAINING_WAIT)).await,
+            _ => self.find_member(name).iter().for_each(|member| member.dismiss()),
+        }
     }
 }
 

@@ -6,14 +6,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use bailee_cluster::{HOLD, within};
+use bailee_core::GroupMachine;
 use bailee_proto::{
     ChangeSession, CoordinatorId, EndSession, Ending, MemberKey, OpenSession, PartitionId, Reason, Refusal,
     Session, SessionOpened,
 };
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Fetch;
@@ -44,9 +47,37 @@ struct Progress {
     connection: u64,
     /// Ends the wait of the latest fetch.
     interrupt: CancellationToken,
+    /// About how many records were delivered here and not yet settled, and when their locks end.
+    held: (u64, Instant),
+    /// The client has been told that this node is draining.
+    redirected: bool,
+}
+
+/// False once the member has a newer session, here or elsewhere.
+pub(crate) fn is_current(catalogue: &GroupMachine, live: &LiveSession) -> bool {
+    catalogue.session(&live.key).is_some_and(|session| session.token <= live.session.token)
 }
 
 impl LiveSession {
+    pub fn holds_records(&self) -> bool {
+        let (records, until) = self.progress.lock().held;
+        records > 0 && Instant::now() < until
+    }
+
+    /// Notes a response that locked or renewed records for `lock`, and settled or delivered so many.
+    pub(super) fn note_held(&self, settled: u64, delivered: u64, lock: Duration) {
+        let (still_held, now) = (self.holds_records(), Instant::now());
+        let (records, until) = &mut self.progress.lock().held;
+        *records = if still_held { records.saturating_sub(settled) } else { 0 } + delivered;
+        *until = (now + lock).max(*until);
+    }
+
+    /// Says whether the client had been told before, and for which partitions to tell it.
+    pub(super) fn redirect(&self) -> (bool, Vec<PartitionId>) {
+        let mut progress = self.progress.lock();
+        (std::mem::replace(&mut progress.redirected, true), progress.partitions.iter().copied().collect())
+    }
+
     /// Ends any earlier fetch's wait. Returns the partitions to fetch from, and what will end this
     /// fetch's wait.
     pub(super) fn begin_fetch(&self, client: &Client) -> (Vec<PartitionId>, CancellationToken) {
@@ -141,6 +172,8 @@ impl Client {
             partitions: partitions.iter().collect(),
             connection: self.connection,
             interrupt: CancellationToken::new(),
+            held: (0, Instant::now()),
+            redirected: false,
         });
         let key = MemberKey { group: session.group, member };
         let live = Arc::new(LiveSession { key, session, progress, receipts: Default::default(), seat });

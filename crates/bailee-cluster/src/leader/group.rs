@@ -193,8 +193,9 @@ fn log_skipped(catalogue: &GroupMachine, &Missed { group, topic, records }: &Mis
 async fn bury_dead_nodes(node: &Node, replica: &Replica) {
     // Without a quorum, it may be this node that is cut off.
     let is_dead = |catalogue: &GroupMachine, other: NodeId| {
-        node.peers.is_down(other)
-            && node.peers.has_quorum()
+        let health = node.peers.health();
+        health.is_down(other)
+            && health.has_quorum()
             && catalogue.is_counted_on(other)
             && catalogue.living_nodes().any(|(heir, _)| heir != other)
     };

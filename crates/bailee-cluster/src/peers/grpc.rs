@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bailee_proto::peer_client::PeerClient;
 use bailee_proto::peer_server::{Peer, PeerServer};
-use bailee_proto::{Done, Frame, Greeting, Identity, ReplicaId, frame};
+use bailee_proto::{Done, Frame, Greeting, Identity, NodeId, frame};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryFutureExt};
 use hyper_util::rt::TokioIo;
@@ -82,8 +82,8 @@ impl Peer for Service {
             return Err(Status::invalid_argument("a link begins with a greeting"));
         };
         let peer = greeting.from.node();
-        let is_known = node.peers.others.get(&peer).is_some_and(|known| known.replica == greeting.from);
-        if greeting.cluster_id != node.cluster_id() || greeting.to != node.peers.own || !is_known {
+        let is_known = node.peers.others.contains_key(&peer);
+        if greeting.cluster_id != node.cluster_id() || greeting.to != node.id() || !is_known {
             return Err(Status::permission_denied("the two data folders are not in one cluster"));
         }
         let (link, outbound) = Link::new();
@@ -102,18 +102,18 @@ pub(crate) async fn survey(host: &Arc<dyn Host>, config: &Config) -> Survey {
     futures::future::join_all(answers).await.into_iter().flatten().collect()
 }
 
-pub(super) async fn keep_dialling(node: Arc<Node>, peer: ReplicaId) {
+pub(super) async fn keep_dialling(node: Arc<Node>, peer: NodeId) {
     loop {
         let (link, outbound) = Link::new();
         link.send(Greeting { cluster_id: node.cluster_id().to_owned(), from: node.peers.own, to: peer });
         let open = async {
-            let mut client = connect(&node.host, &node.config.seeds[&peer.node()]).await?;
+            let mut client = connect(&node.host, &node.config.seeds[&peer]).await?;
             client.link(UnboundedReceiverStream::new(outbound)).await
         };
         match timeout(HANDSHAKE_TIMEOUT, open).await {
-            Ok(Ok(inbound)) => link.run(node.clone(), peer.node(), until_error(inbound.into_inner())).await,
-            Ok(Err(status)) => tracing::debug!("cannot link to node {}: {}", peer.node(), status.message()),
-            Err(_) => tracing::debug!("node {} does not answer", peer.node()),
+            Ok(Ok(inbound)) => link.run(node.clone(), peer, until_error(inbound.into_inner())).await,
+            Ok(Err(status)) => tracing::debug!("cannot link to node {peer}: {}", status.message()),
+            Err(_) => tracing::debug!("node {peer} does not answer"),
         }
         tokio::time::sleep(REDIAL_INTERVAL).await;
     }

@@ -6,17 +6,16 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use bailee_proto::{CoordinatorId, Frame, NodeId, Request, Response, frame, request, response};
+use bailee_proto::{Frame, NodeId, Request, Response, frame, request, response};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Health;
+use super::Contact;
 use crate::Node;
 
 /// A killed process may close its connections a moment before its listener.
@@ -48,17 +47,13 @@ impl Link {
     }
 
     /// The answer's sender is dropped with the link.
-    pub fn call(
-        &self,
-        coordinator: CoordinatorId,
-        request: request::Kind,
-    ) -> oneshot::Receiver<response::Kind> {
+    pub fn call(&self, request: Request) -> oneshot::Receiver<response::Kind> {
         let (reply, response) = oneshot::channel();
         let mut calls = self.calls.lock();
         calls.last_id += 1;
         let id = calls.last_id;
         calls.waiting.insert(id, reply);
-        self.send(Request { id, coordinator, kind: Some(request) });
+        self.send(Request { id, ..request });
         response
     }
 
@@ -72,17 +67,16 @@ impl Link {
         if let Some(older) = slot.link.lock().replace(self.clone()) {
             older.close();
         }
-        slot.silent_beats.store(0, Ordering::Relaxed);
-        peers.set_health(peer, Health::Up);
+        peers.heard_from(peer);
         peers.pulse();
         self.closed.run_until_cancelled(self.serve(&node, peer, inbound)).await;
 
         let was_current = slot.link.lock().take_if(|link| Arc::ptr_eq(link, &self)).is_some();
         drop(self);
-        if was_current && peers.is_up(peer) {
-            peers.set_health(peer, Health::Unsure);
-            if is_refusing(&node, peer).await && !peers.has_link(peer) {
-                peers.set_health(peer, Health::Down);
+        if was_current && peers.health().contact(peer) == Some(Contact::Up) {
+            peers.set_contact(peer, Contact::Unsure);
+            if is_refusing(&node, peer).await && peers.link(peer).is_none() {
+                peers.set_contact(peer, Contact::Down);
             }
         }
     }
@@ -102,13 +96,10 @@ impl Link {
             let Some(frame) = frame else { return };
             node.peers.heard_from(peer);
             match frame.kind {
-                Some(frame::Kind::Request(Request { id, coordinator, kind })) => {
-                    let Some((replica, request)) = node.replicas.get(&coordinator).zip(kind) else {
-                        self.send(Response { id, kind: None });
-                        continue;
-                    };
+                Some(frame::Kind::Request(request)) => {
+                    let id = request.id;
                     // Polling it here, whatever tokio's budget, makes requests start in order.
-                    let served = tokio::task::unconstrained(replica.serve(request));
+                    let served = tokio::task::unconstrained(respond(node, request));
                     let mut response = Box::pin(served.map(move |kind| Response { id, kind }));
                     match futures::poll!(&mut response) {
                         std::task::Poll::Ready(response) => self.send(response),
@@ -121,14 +112,27 @@ impl Link {
                     }
                 }
                 Some(frame::Kind::Pulse(pulse)) => {
-                    for claim in pulse.claims {
-                        node.peers.leaders.observe(claim.coordinator, peer, claim.term);
-                    }
-                    node.peers.note_disk_alarm(peer, pulse.disk_alarm);
+                    // Only now is it known which data folder the peer runs on.
+                    node.peers.take_pulse(pulse);
+                    node.peers.set_contact(peer, Contact::Up);
                 }
                 Some(frame::Kind::Greeting(_)) | None => {}
             }
         }
+    }
+}
+
+async fn respond(node: &Node, request: Request) -> Option<response::Kind> {
+    if request.to != node.id() {
+        // Only over a direct link, so that no request goes round in circles.
+        return node.peers.send_over(Some(request.to), request).await;
+    }
+    match request.kind.filter(|_| request.replica.is_none_or(|replica| replica == node.peers.own))? {
+        request::Kind::Pulse(pulse) => {
+            node.peers.take_pulse(pulse);
+            None
+        }
+        kind => node.replicas.get(&request.coordinator)?.serve(kind).await,
     }
 }
 

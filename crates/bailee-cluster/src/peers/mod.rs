@@ -4,6 +4,7 @@
 //! that the process is gone, and are acted on at once. Only silence waits for a timer.
 
 pub(crate) mod grpc;
+mod health;
 mod leaders;
 mod link;
 
@@ -12,11 +13,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
-use bailee_proto::{Charter, CoordinatorId, NodeId, Pulse, ReplicaId, request, response};
+use bailee_proto::{Charter, CoordinatorId, Fitness, NodeId, Pulse, ReplicaId, Request, request, response};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior};
 
+use self::health::Contact;
+pub(crate) use self::health::Health;
 use self::leaders::Leaders;
 use self::link::Link;
 use crate::Node;
@@ -24,29 +27,21 @@ use crate::Node;
 /// One timer sends the pulses and every Raft group's heartbeat, so that they share a packet.
 pub(crate) const BEAT: Duration = Duration::from_millis(200);
 /// Silence is counted in beats and not in time, so a node that was itself stalled suspects no one.
-const BEATS_UNTIL_DOWN: i32 = 5;
-const BEATS_UNTIL_RELINK: i32 = 25;
+const BEATS_UNTIL_DOWN: i32 = 4;
 /// Extra patience with a peer not yet seen: nodes that are started together come up a little apart.
 const BEATS_OF_GRACE: i32 = 10;
+/// Of one write to the disk.
+const BEATS_UNTIL_STUCK: u32 = 10;
 /// A gap between two of this node's own beats that counts as a stall.
 const STALL: Duration = Duration::from_secs(1);
 /// Long enough to read the hang-ups that queued during a stall.
 const AFTER_STALL: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Health {
-    Up,
-    /// No link, but not yet known to be down.
-    Unsure,
-    Down,
-}
-
 pub(crate) struct Peers {
     pub own: ReplicaId,
     pub leaders: Leaders,
     others: BTreeMap<NodeId, Peer>,
-    health: watch::Sender<BTreeMap<NodeId, Health>>,
-    disk_alarms: Mutex<BTreeMap<NodeId, String>>,
+    health: watch::Sender<Health>,
     rhythm: Mutex<Rhythm>,
 }
 
@@ -56,26 +51,35 @@ struct Rhythm {
 }
 
 struct Peer {
-    replica: ReplicaId,
     link: Mutex<Option<Arc<Link>>>,
     silent_beats: AtomicI32,
 }
 
 impl Peers {
     pub fn new(own: ReplicaId, charter: &Charter) -> Self {
-        let peer = |&replica: &ReplicaId| {
-            (
-                replica.node(),
-                Peer { replica, link: Mutex::default(), silent_beats: AtomicI32::new(-BEATS_OF_GRACE) },
-            )
-        };
-        let others: BTreeMap<_, _> =
-            charter.founders.iter().filter(|&&replica| replica != own).map(peer).collect();
-        let health =
-            others.keys().map(|&node| (node, Health::Unsure)).chain([(own.node(), Health::Up)]).collect();
-        let rhythm = Mutex::new(Rhythm { last_beat: Instant::now(), steady_from: Instant::now() });
-        let (leaders, health) = (Leaders::new(charter), watch::Sender::new(health));
-        Self { own, leaders, others, health, disk_alarms: Mutex::default(), rhythm }
+        let peer =
+            |node| (node, Peer { link: Mutex::default(), silent_beats: AtomicI32::new(-BEATS_OF_GRACE) });
+        let others = charter.founders.iter().map(|founder| founder.node()).filter(|&node| node != own.node());
+        Self {
+            own,
+            leaders: Leaders::new(charter),
+            others: others.map(peer).collect(),
+            health: watch::Sender::new(Health::new(own, &charter.founders)),
+            rhythm: Mutex::new(Rhythm { last_beat: Instant::now(), steady_from: Instant::now() }),
+        }
+    }
+
+    /// Changes wait while this is held.
+    pub fn health(&self) -> watch::Ref<'_, Health> {
+        self.health.borrow()
+    }
+
+    pub fn watch_health(&self) -> watch::Receiver<Health> {
+        self.health.subscribe()
+    }
+
+    pub async fn until(&self, holds: impl FnMut(&Health) -> bool) {
+        drop(self.watch_health().wait_for(holds).await);
     }
 
     pub fn was_stalled(&self) -> bool {
@@ -83,49 +87,16 @@ impl Peers {
         rhythm.last_beat.elapsed() > STALL || Instant::now() < rhythm.steady_from
     }
 
-    pub fn note_disk_alarm(&self, node: NodeId, alarm: Option<String>) {
-        let mut alarms = self.disk_alarms.lock();
-        match alarm {
-            Some(alarm) => alarms.insert(node, alarm),
-            None => alarms.remove(&node),
-        };
-    }
-
-    pub fn find_disk_alarm(&self, matters: impl Fn(NodeId) -> bool) -> Option<String> {
-        self.disk_alarms.lock().iter().find(|&(&node, _)| matters(node)).map(|(_, alarm)| alarm.clone())
-    }
-
-    pub fn watch_health(&self) -> watch::Receiver<BTreeMap<NodeId, Health>> {
-        self.health.subscribe()
-    }
-
-    pub fn is_up(&self, node: NodeId) -> bool {
-        self.health.borrow().get(&node) == Some(&Health::Up)
-    }
-
-    pub fn is_down(&self, node: NodeId) -> bool {
-        self.health.borrow().get(&node) == Some(&Health::Down)
-    }
-
-    /// Whether this node and those it reaches are a majority of all nodes.
-    pub fn has_quorum(&self) -> bool {
-        let health = self.health.borrow();
-        health.values().filter(|&&health| health == Health::Up).count() > health.len() / 2
-    }
-
-    /// Sends the request now. The answer is None if the link breaks or the peer cannot serve it.
-    pub fn call(
-        &self,
-        node: NodeId,
-        coordinator: CoordinatorId,
-        request: request::Kind,
-    ) -> impl Future<Output = Option<response::Kind>> + use<> {
-        let response = self.link(node).map(|link| link.call(coordinator, request));
-        async { response?.await.ok() }
-    }
-
-    pub fn has_link(&self, node: NodeId) -> bool {
-        self.link(node).is_some()
+    /// Changes what this node says of itself.
+    pub fn announce(&self, change: impl FnOnce(&mut Pulse)) {
+        let changed = self.health.send_if_modified(|health| {
+            let mut pulse = Pulse { linked: Vec::new(), ..health.own_pulse() };
+            change(&mut pulse);
+            health.set_pulse(pulse)
+        });
+        if changed {
+            self.pulse();
+        }
     }
 
     /// Tells every node that this one now leads the coordinator.
@@ -134,33 +105,64 @@ impl Peers {
         self.pulse();
     }
 
+    /// Sends the request now. The answer is None if a link breaks or the peer cannot serve it.
+    pub fn call(
+        &self,
+        to: NodeId,
+        coordinator: CoordinatorId,
+        request: request::Kind,
+    ) -> impl Future<Output = Option<response::Kind>> + use<> {
+        self.send(Request { to, coordinator, kind: Some(request), ..Request::default() })
+    }
+
+    pub fn send(&self, request: Request) -> impl Future<Output = Option<response::Kind>> + use<> {
+        let way = self.health().way_to(request.to);
+        self.send_over(way, request)
+    }
+
+    fn send_over(
+        &self,
+        way: Option<NodeId>,
+        request: Request,
+    ) -> impl Future<Output = Option<response::Kind>> + use<> {
+        let response = way.and_then(|way| self.link(way)).map(|link| link.call(request));
+        async { response?.await.ok() }
+    }
+
     fn link(&self, node: NodeId) -> Option<Arc<Link>> {
         self.others.get(&node)?.link.lock().clone()
     }
 
     fn pulse(&self) {
-        let own = self.own.node();
-        let pulse = Pulse {
-            claims: self.leaders.claims_of(own),
-            disk_alarm: self.find_disk_alarm(|node| node == own),
-        };
-        self.others.keys().filter_map(|&node| self.link(node)).for_each(|link| link.send(pulse.clone()));
-    }
-
-    fn set_health(&self, node: NodeId, health: Health) {
-        if self.health.send_if_modified(|all| all.insert(node, health) != Some(health)) {
-            match health {
-                Health::Up => tracing::info!("node {node} is up"),
-                Health::Unsure => tracing::debug!("lost the link to node {node}"),
-                Health::Down => tracing::warn!("node {node} is down"),
+        let pulse = Pulse { claims: self.leaders.claims_of(self.own.node()), ..self.health().own_pulse() };
+        for &node in self.others.keys() {
+            match self.link(node) {
+                Some(link) => link.send(pulse.clone()),
+                None => drop(self.call(node, CoordinatorId::GROUP, request::Kind::Pulse(pulse.clone()))),
             }
         }
     }
 
-    fn heard_from(&self, node: NodeId) {
-        if self.others[&node].silent_beats.swap(0, Ordering::Relaxed) != 0 {
-            self.set_health(node, Health::Up);
+    fn take_pulse(&self, mut pulse: Pulse) {
+        for claim in std::mem::take(&mut pulse.claims) {
+            self.leaders.observe(claim.coordinator, pulse.from.node(), claim.term);
         }
+        self.health.send_if_modified(|health| health.set_pulse(pulse));
+    }
+
+    fn set_contact(&self, node: NodeId, contact: Contact) {
+        if self.health.send_if_modified(|health| health.set_contact(node, contact)) {
+            match contact {
+                Contact::Up => tracing::info!("node {node} is up"),
+                Contact::Unsure => tracing::debug!("lost the link to node {node}"),
+                Contact::Down => tracing::warn!("node {node} is down, or out of this node's reach"),
+            }
+            self.pulse();
+        }
+    }
+
+    fn heard_from(&self, node: NodeId) {
+        self.others[&node].silent_beats.store(0, Ordering::Relaxed);
     }
 
     fn note_beat(&self) {
@@ -170,26 +172,26 @@ impl Peers {
         }
     }
 
+    /// Closing a silent link fails its calls, and a new one is quicker than TCP's own recovery.
     fn count_silence(&self) {
         for (&node, peer) in &self.others {
-            let beats = peer.silent_beats.load(Ordering::Relaxed);
-            peer.silent_beats.fetch_add(i32::from(beats < BEATS_UNTIL_RELINK), Ordering::Relaxed);
-            if beats >= BEATS_UNTIL_DOWN {
-                self.set_health(node, Health::Down);
+            if peer.silent_beats.load(Ordering::Relaxed) < BEATS_UNTIL_DOWN {
+                peer.silent_beats.fetch_add(1, Ordering::Relaxed);
+                continue;
             }
-            if let Some(link) = self.link(node).filter(|_| beats >= BEATS_UNTIL_RELINK) {
-                link.close();
-            }
+            let link = peer.link.lock().take();
+            link.iter().for_each(|link| link.close());
+            self.set_contact(node, Contact::Down);
         }
     }
 }
 
 /// Dials the nodes with higher ids, and keeps the beat.
 pub(crate) async fn keep_links(node: Arc<Node>) {
-    let higher = node.peers.others.range(node.id()..).map(|(_, peer)| peer.replica);
+    let higher = node.peers.others.range(node.id()..).map(|(&peer, _)| peer);
     let dial =
         futures::future::join_all(higher.map(|peer| tokio::spawn(grpc::keep_dialling(node.clone(), peer))));
-    tokio::join!(dial, beat(&node));
+    tokio::join!(dial, beat(&node), watch_writer(&node));
 }
 
 async fn beat(node: &Node) {
@@ -204,5 +206,23 @@ async fn beat(node: &Node) {
             drop(replica.raft.trigger().heartbeat().await);
         }
         node.peers.pulse();
+    }
+}
+
+/// A node whose disk hangs still answers, so it has to say that it should be replaced as leader.
+async fn watch_writer(node: &Node) {
+    let (mut watched, mut beats) = (None, 0);
+    loop {
+        tokio::time::sleep(BEAT).await;
+        let under_way = node.store.write_under_way();
+        beats = if under_way.is_some() && under_way == watched { beats + 1 } else { 0 };
+        watched = under_way;
+        if beats == BEATS_UNTIL_STUCK {
+            tracing::warn!("the disk has not finished a write in {:?}", BEAT * beats);
+        }
+        node.peers.announce(|pulse| match pulse.fitness() {
+            Fitness::Draining => {}
+            _ => pulse.set_fitness(if beats >= BEATS_UNTIL_STUCK { Fitness::Stuck } else { Fitness::Fit }),
+        });
     }
 }

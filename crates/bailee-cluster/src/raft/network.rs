@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bailee_proto::{CoordinatorId, NodeId, ReplicaId, RequestVote, request, response};
+use bailee_proto::{CoordinatorId, HandOver, ReplicaId, Request, RequestVote, request, response};
 use bailee_store::RowsView;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
@@ -11,7 +11,10 @@ use futures::{FutureExt, Stream, StreamExt};
 use openraft::alias::{SnapshotOf, VoteOf};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
-use openraft::raft::{AppendEntriesRequest, AppendResult, SnapshotResponse, VoteRequest, VoteResponse};
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
+    VoteRequest, VoteResponse,
+};
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use tokio::time::Instant;
 
@@ -35,24 +38,25 @@ pub(crate) struct Network {
 /// The way to one other replica.
 pub(crate) struct Route {
     pub network: Network,
-    pub to: NodeId,
+    pub to: ReplicaId,
 }
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Route;
 
     async fn new_client(&mut self, target: ReplicaId, _: &EmptyNode) -> Route {
-        Route { network: self.clone(), to: target.node() }
+        Route { network: self.clone(), to: target }
     }
 }
 
 impl Route {
     pub fn call(&self, request: request::Kind) -> impl Future<Output = Option<response::Kind>> + use<> {
-        self.network.peers.call(self.to, self.network.coordinator, request)
+        let (to, replica, coordinator) = (self.to.node(), Some(self.to), self.network.coordinator);
+        self.network.peers.send(Request { id: 0, to, replica, coordinator, kind: Some(request) })
     }
 
-    pub fn unreachable(to: NodeId) -> Unreachable<Types> {
-        Unreachable::from_string(format!("node {to} did not answer"))
+    pub fn unreachable(to: ReplicaId) -> Unreachable<Types> {
+        Unreachable::from_string(format!("replica {to} did not answer"))
     }
 
     fn append(
@@ -96,7 +100,7 @@ impl RaftNetworkV2<Types> for Route {
     {
         Box::pin(async move {
             // Spares reading the log for a node that is away.
-            if !self.network.peers.has_link(self.to) {
+            if self.network.peers.health().fitness(self.to).is_none() {
                 return Err(Self::unreachable(self.to).into());
             }
             // Every node routes by its own copy of the group coordinator, so that must be prompt.
@@ -122,6 +126,18 @@ impl RaftNetworkV2<Types> for Route {
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         self.request_vote(RequestVote { pre_vote: true, ..request.into_message() }).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let (vote, last) =
+            (request.from_leader().into_message(), request.last_log_id().copied().into_message());
+        let answer =
+            self.call(request::Kind::HandOver(HandOver { vote, heir: *request.to_node_id(), last })).await;
+        answer.map(|_| Ok(())).ok_or_else(|| Self::unreachable(self.to).into())
     }
 
     async fn full_snapshot(

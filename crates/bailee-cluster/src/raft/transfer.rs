@@ -125,7 +125,7 @@ pub(super) async fn send(
     };
 
     send(Kind::Begin(Done {})).await?;
-    tracing::info!(coordinator = %route.network.coordinator, "sending a snapshot to node {}", route.to);
+    tracing::info!(coordinator = %route.network.coordinator, "sending a snapshot to node {}", route.to.node());
     let mut rows = read(&view, |view| view.page(None)).await?;
     while let Some(last) = rows.last().cloned() {
         let mut lacking = send(Kind::Rows(RowPage { rows })).await?.lacking;

@@ -1,6 +1,7 @@
 //! This node's copy of one coordinator, and the requests it serves.
 
 mod role;
+mod steward;
 mod upkeep;
 
 use std::sync::Arc;
@@ -8,14 +9,15 @@ use std::time::Duration;
 
 use bailee_core::{Fault, GroupMachine, Machine, Rows, ShareMachine};
 use bailee_proto::{
-    BatchId, CoordinatorId, Outcome, Question, ReadLogs, ReadPoint, StoredBatch, StoredBatches, question,
-    request, response,
+    BatchId, CoordinatorId, Done, HandOver, Outcome, Question, ReadLogs, ReadPoint, StoredBatch,
+    StoredBatches, question, request, response,
 };
 use bailee_store::{Batches, Log, Store};
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use openraft::ReadPolicy;
+use openraft::raft::TransferLeaderRequest;
 use tokio::time::Instant;
 
 pub(crate) use self::role::play_role;
@@ -95,6 +97,16 @@ impl Replica {
                 };
                 response::Kind::VoteAnswer(answer.ok()?.into_message())
             }
+            request::Kind::HandOver(HandOver { vote, heir, last }) => {
+                let request = TransferLeaderRequest::new(
+                    Convert::from_message(vote),
+                    heir,
+                    Convert::from_message(last),
+                );
+                self.raft.handle_transfer_leader(request).await.ok()?.ok()?;
+                response::Kind::Done(Done {})
+            }
+            request::Kind::Pulse(_) => return None,
             request::Kind::ReadBatches(wanted) => {
                 let found = self.read_batches(&wanted.ids, MAX_READ_BYTES).await;
                 let batches =

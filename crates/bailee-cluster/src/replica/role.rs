@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bailee_proto::ReplicaId;
+use bailee_proto::{Fitness, ReplicaId};
 use openraft::EmptyNode;
 use openraft::alias::VoteOf;
 use openraft::async_runtime::WatchReceiver;
@@ -16,9 +16,10 @@ use openraft::metrics::RaftServerMetrics;
 use openraft::raft::TransferLeaderRequest;
 use tokio::time::sleep;
 
-use super::Replica;
+use super::{Replica, steward};
+use crate::peers::Health;
 use crate::raft::Types;
-use crate::{Error, Node, changed, founding, leader};
+use crate::{Error, Node, founding, leader};
 
 /// Between the turns of two followers.
 const STAGGER: Duration = Duration::from_millis(15);
@@ -55,7 +56,10 @@ pub(crate) async fn play_role(node: Arc<Node>, replica: Arc<Replica>) -> Error {
         let act = async {
             match role.leader {
                 Some(leader) if leader == node.peers.own => {
-                    leader::lead(&node, &replica, role.vote.leader_id.term).await
+                    tokio::join!(
+                        leader::lead(&node, &replica, role.vote.leader_id.term),
+                        steward::tend(&node, &replica)
+                    );
                 }
                 Some(leader) => follow(&node, &replica, role.vote, leader).await,
                 None => elect(&node, &replica, wait).await,
@@ -81,12 +85,7 @@ pub(crate) async fn play_role(node: Arc<Node>, replica: Arc<Replica>) -> Error {
 }
 
 async fn follow(node: &Node, replica: &Replica, vote: VoteOf<Types>, leader: ReplicaId) {
-    let mut health = node.peers.watch_health();
-    let mut until_down = async |down| {
-        while node.peers.is_down(leader.node()) != down {
-            changed(&mut health).await;
-        }
-    };
+    let until_down = |down| node.peers.until(move |health| health.has_failed(leader) == down);
     loop {
         until_down(true).await;
         // Naming the dead leader as its own successor does nothing but end its lease.
@@ -100,7 +99,9 @@ async fn follow(node: &Node, replica: &Replica, vote: VoteOf<Types>, leader: Rep
 
 async fn elect(node: &Node, replica: &Replica, wait: Duration) {
     if replica.raft.voter_ids().next().is_none() {
-        let voters = founding::first_voters(&node.charter, replica.id);
+        let founder = |id| node.charter.founders.iter().copied().find(|founder| founder.node() == id);
+        let voters: Vec<_> =
+            founding::nodes_of(&node.charter, replica.id).into_iter().filter_map(founder).collect();
         // One replica alone starts a new group, or all would campaign at once and split the vote.
         if voters.first() == Some(&node.peers.own) && replica.log.bounds().last.is_none() {
             quorum_reached(node, &voters).await;
@@ -121,9 +122,12 @@ async fn campaign(node: &Node, replica: &Replica) {
         if !voters.is_empty() {
             quorum_reached(node, &voters).await;
             // Turns differ between coordinators, which spreads a dead node's leaderships.
-            let living: Vec<_> = voters.iter().filter(|voter| node.peers.is_up(voter.node())).collect();
-            let place = living.iter().position(|&&voter| voter == node.peers.own).unwrap_or(0);
-            sleep(STAGGER * ((place + replica.id.id as usize) % living.len().max(1)) as u32).await;
+            let is_fit = |&&voter: &&ReplicaId| node.peers.health().fitness(voter) == Some(Fitness::Fit);
+            let fit: Vec<_> = voters.iter().filter(is_fit).collect();
+            let place = fit.iter().position(|&&voter| voter == node.peers.own);
+            let turn = place.map(|place| STAGGER * ((place + replica.id.id as usize) % fit.len()) as u32);
+            // An unfit node goes last, but it may be the only one with the whole log.
+            sleep(turn.unwrap_or(MAX_PATIENCE / 2)).await;
             drop(replica.raft.trigger().elect(true).await);
         }
         sleep(pause).await;
@@ -132,8 +136,6 @@ async fn campaign(node: &Node, replica: &Replica) {
 }
 
 async fn quorum_reached(node: &Node, voters: &[ReplicaId]) {
-    let mut health = node.peers.watch_health();
-    while voters.iter().filter(|voter| node.peers.is_up(voter.node())).count() <= voters.len() / 2 {
-        changed(&mut health).await;
-    }
+    let up = |health: &Health| voters.iter().filter(|&&voter| health.fitness(voter).is_some()).count();
+    node.peers.until(|health| up(health) > voters.len() / 2).await;
 }

@@ -21,7 +21,7 @@ use super::{broker_id, client_id, text, topic_id, uuid};
 use crate::VIRTUAL_BROKER_ID;
 use crate::errors::Status;
 
-const VIRTUAL_BROKER: BrokerId = BrokerId(VIRTUAL_BROKER_ID as i32);
+pub(super) const VIRTUAL_BROKER: BrokerId = BrokerId(VIRTUAL_BROKER_ID as i32);
 const GROUP_KEY_TYPE: i8 = 0;
 const TRANSACTION_KEY_TYPE: i8 = 1;
 const BROKER_ENDPOINTS: i8 = 1;

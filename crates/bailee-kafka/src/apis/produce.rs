@@ -23,6 +23,7 @@ pub(crate) async fn produce(
     header: RequestHeader,
     body: Bytes,
 ) -> anyhow::Result<Reply<'_>> {
+    client.note_producing();
     let version = header.request_api_version;
     let mut request = produce_request::decode(body, version).context("a malformed Produce request")?;
     if !(-1..=1).contains(&request.acks) {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use bailee_broker::{Client, Delivery, Fetch, ShareRequest, ShareResponse};
-use bailee_proto::{Ack, AckRange, Budget, PartitionAcks, PartitionId, PartitionRefusal, Reason, Refusal};
+use bailee_broker::{Client, Delivery, Fetch, Roster, ShareRequest, ShareResponse};
+use bailee_proto::{
+    Ack, AckRange, Address, Budget, PartitionAcks, PartitionId, PartitionRefusal, Reason, Refusal,
+};
 use itertools::Itertools;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::share_acknowledge_response::{
@@ -18,7 +20,8 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::StrBytes;
 
-use super::{amount, millis, topic_id, uuid};
+use super::metadata::VIRTUAL_BROKER;
+use super::{amount, client_id, millis, text, topic_id, uuid};
 use crate::errors::Status;
 
 const BATCH_OPTIMIZED: i8 = 0;
@@ -28,7 +31,7 @@ const NO_LEADER: i32 = -1;
 
 pub(crate) async fn share_fetch(
     client: &Client,
-    _: &RequestHeader,
+    header: &RequestHeader,
     request: ShareFetchRequest,
 ) -> anyhow::Result<ShareFetchResponse> {
     let mut call =
@@ -47,10 +50,24 @@ pub(crate) async fn share_fetch(
             Err(refusal) => Err(refusal),
         });
     let Answer { lock_ms, partitions } = answer.unwrap_or_default();
-    let topics = by_topic(partitions, fetched_partition).map(|(id, partitions)| {
+    let has_moved =
+        partitions.values().any(|result| result.fetch.code == ResponseError::NotLeaderOrFollower.code());
+    let roster = if has_moved { client.roster(client_id(header)).await.ok() } else { None };
+    let (leader, epoch) =
+        roster.as_ref().map_or((NO_LEADER, NO_LEADER), |roster| (VIRTUAL_BROKER.0, roster.epoch as i32));
+    let leader = fetched::LeaderIdAndEpoch::default().with_leader_id(leader).with_leader_epoch(epoch);
+    let new_home = roster.map(|Roster { home: (_, Address { host, port }), .. }| {
+        fetched::NodeEndpoint::default()
+            .with_node_id(VIRTUAL_BROKER)
+            .with_host(text(host))
+            .with_port(port as i32)
+    });
+    let partition = |index, result| fetched_partition(index, result).with_current_leader(leader.clone());
+    let topics = by_topic(partitions, partition).map(|(id, partitions)| {
         ShareFetchableTopicResponse::default().with_topic_id(id).with_partitions(partitions)
     });
     Ok(ShareFetchResponse::default()
+        .with_node_endpoints(new_home.into_iter().collect())
         .with_error_code(status.code)
         .with_error_message(status.message)
         .with_acquisition_lock_timeout_ms(lock_ms as i32)
@@ -135,9 +152,6 @@ fn fetched_partition(
         .with_error_message(fetch.message)
         .with_acknowledge_error_code(ack.code)
         .with_acknowledge_error_message(ack.message)
-        .with_current_leader(
-            fetched::LeaderIdAndEpoch::default().with_leader_id(NO_LEADER).with_leader_epoch(NO_LEADER),
-        )
         .with_records(Some(batches))
         .with_acquired_records(acquired.collect())
 }
