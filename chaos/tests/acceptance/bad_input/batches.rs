@@ -84,25 +84,32 @@ fn a_batch_above_the_size_limit_is_too_large() {
 fn a_batch_that_decompresses_to_gigabytes_is_refused() {
     survives(|queue| {
         let zstd = |bytes: &[u8]| Ok(zstd::encode_all(bytes, 1)?);
-        let gzip = |bytes: &[u8]| {
-            let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::best());
-            encoder.write_all(bytes)?;
-            Ok(encoder.finish()?)
-        };
-        assert_batch_refused(queue, "8 GiB of zstd", bomb(Compression::Zstd, 64, zstd)?, BOMB)?;
-        assert_batch_refused(queue, "896 MiB of gzip", bomb(Compression::Gzip, 7, gzip)?, BOMB)?;
+        assert_batch_refused(
+            queue,
+            "8 GiB of zstd",
+            bomb(Compression::Zstd, 64, zeros(64, 128, zstd)?),
+            BOMB,
+        )?;
+        // Joined members would be refused whatever their size.
+        let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(&zeros(1, 40, |bytes| Ok(bytes.to_vec()))?)?;
+        assert_batch_refused(queue, "40 MiB of gzip", bomb(Compression::Gzip, 1, gzip.finish()?), BOMB)?;
         let claim = [u32::MAX.encode_var_vec(), vec![0; 100]].concat();
-        assert_batch_refused(queue, "snappy that claims 4 GiB", forged(Compression::Snappy, 1, &claim), BOMB)
+        assert_batch_refused(queue, "snappy that claims 4 GiB", bomb(Compression::Snappy, 1, claim), BOMB)
     });
 }
 
-/// A batch of `count` well-formed records of 128 MiB each, so that only its size is wrong.
+fn bomb(codec: Compression, count: i32, records: Vec<u8>) -> Bytes {
+    assert!(records.len() < 1 << 20, "{} bytes would be refused unopened", records.len());
+    forged(codec, count, &records)
+}
+
+/// `count` well-formed records, so that only their size is wrong.
 ///
-/// Both codecs allow frames to be joined, so one mebibyte is compressed once and repeated.
-fn bomb(codec: Compression, count: i32, compress: impl Fn(&[u8]) -> Result<Vec<u8>>) -> Result<Bytes> {
-    const MEBIBYTES: usize = 128;
-    let value = compress(&vec![0; 1 << 20])?.repeat(MEBIBYTES);
-    let value_length = (MEBIBYTES << 20) as i32;
+/// zstd allows frames to be joined, so one mebibyte is compressed once and repeated.
+fn zeros(count: i32, mebibytes: usize, compress: impl Fn(&[u8]) -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+    let value = compress(&vec![0; 1 << 20])?.repeat(mebibytes);
+    let value_length = (mebibytes << 20) as i32;
     let mut records = Vec::new();
     for delta in 0..count {
         // Attributes, timestamp delta, offset delta, a null key and the value's length.
@@ -113,6 +120,5 @@ fn bomb(codec: Compression, count: i32, compress: impl Fn(&[u8]) -> Result<Vec<u
         records.extend(&value);
         records.extend(compress(&no_headers)?);
     }
-    assert!(records.len() < 1 << 20, "{} bytes would be refused unopened", records.len());
-    Ok(forged(codec, count, &records))
+    Ok(records)
 }
