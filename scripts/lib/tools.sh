@@ -70,6 +70,11 @@ need_python() {
   python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
 }
 
+need_haproxy() {
+  PATH=$PATH:/usr/sbin
+  need_command haproxy haproxy
+}
+
 # need_go VERSION. Distributions lag, but any Go can fetch a newer one, as a module.
 need_go() {
   need_command go golang-go
