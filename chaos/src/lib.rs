@@ -2,6 +2,7 @@
 //!
 //! [`stock`] runs unmodified Kafka clients; [`wire`] sends single requests, sound or not.
 
+pub mod balancer;
 pub mod queue;
 pub mod record;
 pub mod scenario;
