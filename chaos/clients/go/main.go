@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -13,6 +14,10 @@ import (
 func main() {
 	command, args := os.Args[1], os.Args[4:]
 	opts := []kgo.Opt{kgo.SeedBrokers(strings.Split(os.Args[2], ",")...), kgo.ClientID(os.Args[3])}
+	if os.Getenv("CHAOS_CLIENT_TRACE") != "" {
+		now := func() string { return time.Now().UTC().Format("15:04:05.000 ") }
+		opts = append(opts, kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelDebug, now)))
+	}
 	var err error
 	switch command {
 	case "produce":

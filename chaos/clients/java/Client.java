@@ -9,6 +9,11 @@ final class Client {
   private Client() {}
 
   public static void main(String[] argv) throws Exception {
+    if (System.getenv("CHAOS_CLIENT_TRACE") != null) {
+      System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "debug");
+      System.setProperty("org.slf4j.simpleLogger.showDateTime", "true");
+      System.setProperty("org.slf4j.simpleLogger.dateTimeFormat", "HH:mm:ss.SSS");
+    }
     Map<String, Object> config = new HashMap<>();
     config.put("bootstrap.servers", argv[1]);
     config.put("client.id", argv[2]);

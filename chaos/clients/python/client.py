@@ -1,5 +1,6 @@
 """confluent-kafka (librdkafka) behind the command line that ../README.md describes."""
 
+import os
 import queue
 import sys
 import threading
@@ -105,7 +106,10 @@ def consume(config: Config, topic: str, group: str, mode: str, commit: str) -> N
 
 def main(command: str, bootstrap: str, client_id: str, *args: str) -> None:
     commands: dict[str, Callable[..., None]] = {"produce": produce, "consume": consume}
-    commands[command]({"bootstrap.servers": bootstrap, "client.id": client_id}, *args)
+    config = {"bootstrap.servers": bootstrap, "client.id": client_id}
+    if "CHAOS_CLIENT_TRACE" in os.environ:
+        config["debug"] = "broker,topic,metadata,protocol,cgrp,fetch"
+    commands[command](config, *args)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 //! A running client program.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -66,6 +67,18 @@ impl Program {
 
     pub fn next_produced(&mut self) -> Result<Stored> {
         self.expect(|event| if let Event::Produced(record) = event { Some(record) } else { None })
+    }
+
+    /// Its standard error so far. Nothing of that is printed afterwards.
+    pub fn take_log(&mut self) -> Result<Vec<u8>> {
+        Ok(fs::read(std::mem::replace(&mut self.log, NamedTempFile::new()?))?)
+    }
+
+    /// Moves its log into `folder`, which must be among the temporary files.
+    pub(super) fn logging_in(mut self, folder: &Path, name: &str) -> Result<Self> {
+        let log = std::mem::replace(&mut self.log, NamedTempFile::new()?);
+        log.persist(folder.join(format!("{name}-{}.log", self.process.pid())))?;
+        Ok(self)
     }
 
     pub fn events(&self) -> &[Event] {
