@@ -15,7 +15,10 @@ pub type BrokerSlot = Arc<OnceLock<Arc<Broker>>>;
 
 /// Serves the API port for as long as it is polled.
 pub async fn serve(listener: TcpListener, broker: BrokerSlot) -> io::Result<()> {
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).route("/routez", get(routing));
+    let routes = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/routez", get(routing));
     axum::serve(listener, routes.with_state(broker)).await
 }
 
@@ -23,9 +26,10 @@ async fn readiness(State(broker): State<BrokerSlot>) -> (StatusCode, &'static st
     match broker.get() {
         Some(broker) if broker.node().is_ready() => (StatusCode::OK, "ready\n"),
         Some(broker) if broker.node().is_draining() => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
-        Some(_) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "waiting for a quorum, for every coordinator's leader, or to be rebuilt\n")
-        }
+        Some(_) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "waiting for a quorum, for every coordinator's leader, or to be rebuilt\n",
+        ),
         None => (StatusCode::SERVICE_UNAVAILABLE, "starting\n"),
     }
 }

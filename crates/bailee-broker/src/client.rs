@@ -49,11 +49,19 @@ impl Member {
     }
 }
 
+/// Which of a node's listeners a client uses. It is told the other nodes' addresses of the same kind.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Listener {
+    Main,
+    Internal,
+}
+
 /// One connection. Drop it when the connection ends.
 pub struct Client {
     pub(crate) broker: Arc<Broker>,
     pub(crate) connection: u64,
     host: IpAddr,
+    pub(crate) listener: Listener,
     /// No answer can reach the client any more.
     pub(crate) ended: CancellationToken,
     pub(crate) forgets_acks_on_reconnect: AtomicBool,
@@ -65,7 +73,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(broker: Arc<Broker>, host: IpAddr) -> Self {
+    pub fn new(broker: Arc<Broker>, host: IpAddr, listener: Listener) -> Self {
         Self {
             connection: broker.members.last_connection.fetch_add(1, Ordering::Relaxed),
             dismissed: broker.drain.closing.child_token(),
@@ -73,6 +81,7 @@ impl Client {
             _counted: broker.drain.connections.token(),
             broker,
             host: host.to_canonical(),
+            listener,
             ended: CancellationToken::new(),
             forgets_acks_on_reconnect: AtomicBool::new(false),
             hung_up: AtomicBool::new(false),

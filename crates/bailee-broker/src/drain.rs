@@ -3,18 +3,22 @@
 //! A stock client loses the acknowledgements that it has when its connection breaks. So a worker
 //! gets no new records and is told of its new home, but keeps its connections until it holds nothing.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use bailee_cluster::{HOLD, within};
+use bailee_proto::{HolderId, Holders, ReadHolders};
+use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Broker;
 use crate::settings::table;
+use crate::share::{LiveSession, is_current};
 
-const LOOK: Duration = Duration::from_millis(10);
-/// A worker that fetches is moved by its next fetch. One that does not is dismissed after this.
+const LOOK: Duration = Duration::from_millis(25);
+/// A worker that fetches is told by its next fetch. One that does not is moved untold after this.
 const FETCH_PATIENCE: Duration = Duration::from_secs(1);
 /// For the last answers to leave, and for the last leaderships to move.
 const PARTING: Duration = Duration::from_secs(2);
@@ -60,20 +64,31 @@ impl Broker {
     async fn move_members(&self) {
         let began = Instant::now();
         loop {
-            let mut busy = 0;
-            for member in self.members.all() {
+            // Taken before the locks are read, since only then can a session get no more.
+            let settled = |live: &LiveSession| live.is_redirected() || began.elapsed() >= FETCH_PATIENCE;
+            let sessions = self.members.all().into_iter().map(|member| {
                 let live = member.session.lock().clone();
-                let is_here =
-                    |live: &_| self.node.catalogue(|catalogue| crate::share::is_current(catalogue, live));
-                match live.filter(|live| is_here(live)) {
-                    Some(live) if live.holds_records() || began.elapsed() < FETCH_PATIENCE => busy += 1,
+                let live = live.filter(|live| self.node.catalogue(|catalogue| is_current(catalogue, live)));
+                (member, live.map(|live| (live.session.holder, settled(&live))))
+            });
+            let (sessions, mut busy): (Vec<_>, _) = (sessions.collect(), false);
+            let holders = self.holders().await;
+            for (member, session) in sessions {
+                match session {
+                    Some((holder, settled)) if !settled || holders.contains(&holder) => busy = true,
                     _ => member.dismiss(),
                 }
             }
-            if busy == 0 {
+            if !busy {
                 return;
             }
             sleep(LOOK).await;
         }
+    }
+
+    async fn holders(&self) -> HashSet<HolderId> {
+        let reads =
+            self.node.share_coordinators().map(|id| self.node.ask::<_, Holders>(id, || ReadHolders {}));
+        join_all(reads).await.into_iter().flatten().flat_map(|holders| holders.ids).collect()
     }
 }

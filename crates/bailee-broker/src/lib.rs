@@ -20,12 +20,12 @@ mod topics;
 
 use std::sync::Arc;
 
-use bailee_cluster::{Node, within};
+use bailee_cluster::{Node, blocking, within};
 use bailee_proto::{Call, CoordinatorId, Posted, Reason, Refusal};
 use tokio::sync::Semaphore;
 
 pub use bailee_cluster::HOLD;
-pub use client::Client;
+pub use client::{Client, Listener};
 pub use group_offsets::TopicProgress;
 pub use groups::{GroupDescription, GroupListing, MemberDescription};
 pub use metadata::{Roster, TopicDescription};
@@ -101,9 +101,9 @@ impl Broker {
         work: impl FnOnce() -> Result<T, bailee_batch::Error> + Send + 'static,
     ) -> Result<T, Refusal> {
         let turn = self.decompressions.clone().acquire_owned().await;
-        let done = tokio::task::spawn_blocking(move || {
+        let done = blocking(move || {
             let _turn = turn;
-            work()
+            Ok(work())
         });
         done.await.map_err(|error| Reason::Internal.because(error.to_string()))?.map_err(produce::refusal)
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use bailee_cluster::Placement;
 use bailee_core::GroupMachine;
 use bailee_core::group::coordinator_of;
-use bailee_proto::{Address, NodeId, PartitionId, Reason, Refusal, TopicId, TopicRow};
+use bailee_proto::{Address, NodeId, NodeRow, PartitionId, Reason, Refusal, TopicId, TopicRow};
 use futures::StreamExt;
 
 use crate::settings::table;
-use crate::{Broker, Client, NewTopic, TopicRef};
+use crate::{Broker, Client, Listener, NewTopic, TopicRef};
 
 /// One stale answer costs franz-go seven seconds, so an answer waits for a dead home to be replaced.
 const DEAD_HOME_PATIENCE: Duration = Duration::from_secs(3);
@@ -50,7 +50,7 @@ impl Client {
         let roster = |catalogue: &GroupMachine, insist: bool| {
             let home = catalogue.home(hash).filter(|&home| !insist || node.reaches(home))?;
             let listed = catalogue.living_nodes().filter(|&(id, _)| id == home || node.reaches(id));
-            let living: Vec<_> = listed.map(|(id, address)| (id, address.clone())).collect();
+            let living: Vec<_> = listed.map(|(id, node)| (id, self.address_of(node).clone())).collect();
             let home = living.iter().find(|(id, _)| *id == home)?.clone();
             Some(Roster { home, epoch: catalogue.homes_epoch(), living })
         };
@@ -66,6 +66,13 @@ impl Client {
                 .catalogue(|catalogue| roster(catalogue, false))
                 .ok_or_else(|| Reason::TimedOut.because("the client's home has not started")),
         }
+    }
+
+    fn address_of<'a>(&self, node: &'a NodeRow) -> &'a Address {
+        node.internal_address
+            .as_ref()
+            .filter(|_| self.listener == Listener::Internal)
+            .unwrap_or(&node.address)
     }
 }
 

@@ -12,6 +12,10 @@ pub struct Config {
     pub seeds: BTreeMap<NodeId, String>,
     /// Where clients reach this node.
     pub advertised: Address,
+    /// The same for the clients of its second listener, if it has one.
+    pub internal_advertised: Option<Address>,
+    /// For a cluster that this node founds.
+    pub share_coordinators: u32,
     /// In force for the whole cluster while this node leads the group coordinator.
     pub group_policy: GroupPolicy,
     pub log: LogPolicy,

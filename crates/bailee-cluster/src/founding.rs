@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 
 use bailee_proto::{Charter, CoordinatorId, Identity, NodeId};
 
-/// Enough to spread over a dozen nodes, and few enough that an idle node stays idle.
-const SHARE_COORDINATORS: u32 = 12;
 const REPLICAS: u32 = 3;
 
 /// How many copies of each record a cluster of so many founders keeps.
@@ -22,7 +20,11 @@ pub(crate) type Survey = BTreeMap<NodeId, Identity>;
 
 /// The node's charter, if it has one or can have one by now. An error completes the sentence
 /// "the data folder ...".
-pub(crate) fn settle(own: &Identity, others: &Survey) -> Result<Option<Charter>, String> {
+pub(crate) fn settle(
+    own: &Identity,
+    others: &Survey,
+    share_coordinators: u32,
+) -> Result<Option<Charter>, String> {
     if let Some(charter) = &own.charter {
         return check_membership(own, charter, others).map(|()| Some(charter.clone()));
     }
@@ -47,7 +49,7 @@ pub(crate) fn settle(own: &Identity, others: &Survey) -> Result<Option<Charter>,
     Ok(founds.then(|| Charter {
         cluster_id: uuid::Uuid::new_v4().simple().to_string(),
         founders: [own].into_iter().chain(others.values()).map(|seed| seed.replica).collect(),
-        share_coordinators: SHARE_COORDINATORS,
+        share_coordinators,
         replicas: replication(own.seeds.len()),
     }))
 }
@@ -103,6 +105,10 @@ mod tests {
     use bailee_proto::ReplicaId;
 
     use super::*;
+
+    fn settle(own: &Identity, others: &Survey) -> Result<Option<Charter>, String> {
+        super::settle(own, others, 12)
+    }
 
     fn empty(node: u32, nonce: u32) -> Identity {
         let seeds = [1, 2, 3].map(|id| NodeId { id }).into();

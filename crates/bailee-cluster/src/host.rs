@@ -1,11 +1,32 @@
 //! What a node takes from the machine it runs on, apart from its disk and tokio's timers.
 
+use std::cell::Cell;
 use std::io;
 use std::time::SystemTime;
 
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+
+thread_local! {
+    static KEEPS_BLOCKING_WORK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work` where it may wait for the disk, or take long.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    if KEEPS_BLOCKING_WORK.get() {
+        tokio::task::yield_now().await;
+        return work();
+    }
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// For a simulation, whose course must not depend on when other threads finish.
+pub fn keep_blocking_work_on_this_thread() {
+    KEEPS_BLOCKING_WORK.set(true);
+}
 
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 

@@ -21,7 +21,6 @@ mod replica;
 mod start;
 mod view;
 
-use std::io;
 use std::time::Duration;
 
 use bailee_proto::{Reason, Refusal};
@@ -29,7 +28,7 @@ use bailee_proto::{Reason, Refusal};
 pub use config::{Config, LogPolicy};
 pub use forward::Submitted;
 pub use founding::replication;
-pub use host::{Connection, Host, System};
+pub use host::{Connection, Host, System, blocking, keep_blocking_work_on_this_thread};
 pub use node::Node;
 pub use start::Error;
 pub use view::{Placement, ShareReplica};
@@ -45,11 +44,6 @@ pub async fn within<T>(
 ) -> Result<T, Refusal> {
     let timed_out = |_| Reason::TimedOut.because(format!("no quorum of nodes answered within {limit:?}"));
     tokio::time::timeout(limit, work).await.map_err(timed_out)?
-}
-
-/// Runs `work` where it may wait for the disk.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }
 
 /// Waits for a change in what `receiver` watches, and for ever if there can be none.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bailee_core::GroupMachine;
@@ -36,6 +37,8 @@ pub struct Node {
     /// The coordinators of which this node has a copy.
     pub(crate) replicas: BTreeMap<CoordinatorId, Arc<Replica>>,
     pub(crate) serving: watch::Sender<bool>,
+    /// Every replica has made up for the time that the node was away.
+    pub(crate) caught_up: AtomicBool,
     catalogue: Shared<GroupMachine>,
     forwarders: BTreeMap<CoordinatorId, Forwarder>,
 }
@@ -65,8 +68,18 @@ impl Node {
             queues.push(queue);
         }
         let serving = watch::Sender::new(false);
-        let node =
-            Arc::new(Self { config, charter, host, store, peers, replicas, serving, catalogue, forwarders });
+        let node = Arc::new(Self {
+            config,
+            charter,
+            host,
+            store,
+            peers,
+            replicas,
+            serving,
+            caught_up: AtomicBool::new(false),
+            catalogue,
+            forwarders,
+        });
 
         let mut tasks = JoinSet::new();
         for replica in node.replicas.values() {
@@ -78,6 +91,7 @@ impl Node {
         tasks.spawn(peers::keep_links(node.clone()).map(Ok));
         tasks.spawn(replica::keep_up(node.clone()));
         tasks.spawn(presence::keep(node.clone()).map(Ok));
+        tasks.spawn(node.clone().catch_up_replicas().map(Ok));
         Ok((node, tasks))
     }
 
@@ -127,9 +141,21 @@ impl Node {
 
     /// Waits until the catalogue here holds everything that any node had confirmed.
     pub async fn catch_up(&self) -> Result<(), Refusal> {
-        let ReadPoint { index } = self.ask(CoordinatorId::GROUP, || ReadIndex {}).await?;
-        self.catalogue.wait_applied(index).await;
+        self.catch_up_on(&self.replicas[&CoordinatorId::GROUP]).await
+    }
+
+    async fn catch_up_on(&self, replica: &Replica) -> Result<(), Refusal> {
+        let ReadPoint { index } = self.ask(replica.id, || ReadIndex {}).await?;
+        replica.state.wait_applied(index).await;
         Ok(())
+    }
+
+    async fn catch_up_replicas(self: Arc<Self>) {
+        // Much may arrive during the first pass.
+        for _ in 0..2 {
+            futures::future::join_all(self.replicas.values().map(|replica| self.catch_up_on(replica))).await;
+        }
+        self.caught_up.store(true, Ordering::Relaxed);
     }
 
     /// Waits until a change to the catalogue is in force at the share coordinators.
@@ -210,10 +236,10 @@ impl Node {
     /// Whether a request for any coordinator would be served now, and another node may be stopped.
     pub fn is_ready(&self) -> bool {
         let has_leader = |id| self.peers.leaders.current(id).is_some_and(|leader| self.reaches(leader));
-        let votes = |replica: &Arc<Replica>| replica.raft.voter_ids().any(|voter| voter == self.peers.own);
         self.takes_clients()
             && !self.is_draining()
-            && self.replicas.values().all(votes)
+            && self.caught_up.load(Ordering::Relaxed)
+            && self.replicas.values().all(|replica| replica.is_voter())
             && founding::coordinators(&self.charter).all(has_leader)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bailee_core::GroupMachine;
-use bailee_proto::{BuryNode, CoordinatorId, Fitness, Refusal, RegisterNode};
+use bailee_proto::{BuryNode, CoordinatorId, Fitness, NodeRow, Refusal, RegisterNode};
 
 use crate::{HOLD, Node};
 
@@ -51,13 +51,20 @@ pub(crate) async fn keep(node: Arc<Node>) {
 }
 
 fn must_register(node: &Node, catalogue: &GroupMachine) -> bool {
-    !node.is_draining()
-        && !catalogue.living_nodes().any(|listed| listed == (node.id(), &node.config.advertised))
+    let RegisterNode { node: id, address, internal_address } = registration(node);
+    let listing = (id, &NodeRow { address, internal_address, alive: true });
+    !node.is_draining() && !catalogue.living_nodes().any(|listed| listed == listing)
+}
+
+fn registration(node: &Node) -> RegisterNode {
+    let (address, internal_address) =
+        (node.config.advertised.clone(), node.config.internal_advertised.clone());
+    RegisterNode { node: node.id(), address, internal_address }
 }
 
 async fn register(node: &Node) {
     while node.catalogue(|catalogue| must_register(node, catalogue)) {
-        let register = RegisterNode { node: node.id(), address: node.config.advertised.clone() };
+        let register = registration(node);
         let registered = async { node.call(CoordinatorId::GROUP, register).await.and(node.catch_up().await) };
         if let Err(refusal) = registered.await {
             tracing::error!("could not register this node: {refusal}");

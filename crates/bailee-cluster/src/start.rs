@@ -90,7 +90,8 @@ async fn settle(
     host: &Arc<dyn Host>,
     identity: &Identity,
 ) -> Result<Option<Charter>, FolderError> {
-    founding::settle(identity, &grpc::survey(host, config).await).map_err(|problem| folder.refuse(problem))
+    founding::settle(identity, &grpc::survey(host, config).await, config.share_coordinators)
+        .map_err(|problem| folder.refuse(problem))
 }
 
 /// The peers may start after this node, so it asks again for as long as it has no quorum.

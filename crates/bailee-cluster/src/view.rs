@@ -56,6 +56,10 @@ impl Node {
         Placement { leader, replicas: founding::nodes_of(&self.charter, coordinator) }
     }
 
+    pub fn share_coordinators(&self) -> impl Iterator<Item = CoordinatorId> + use<> {
+        founding::coordinators(&self.charter).filter(|&id| id != CoordinatorId::GROUP)
+    }
+
     pub fn share_replicas(&self) -> impl Iterator<Item = ShareReplica> {
         self.replicas.values().filter_map(|replica| match &replica.rules {
             Rules::Share(state) => Some(ShareReplica { id: replica.id, state: state.clone() }),

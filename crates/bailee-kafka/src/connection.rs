@@ -8,7 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bailee_broker::{Broker, Client, HOLD};
+use bailee_broker::{Broker, Client, HOLD, Listener};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
@@ -26,13 +26,19 @@ enum Parting {
     Dismissed,
 }
 
-pub(crate) async fn serve(mut stream: TcpStream, address: SocketAddr, broker: Arc<Broker>, limits: Limits) {
+pub(crate) async fn serve(
+    mut stream: TcpStream,
+    address: SocketAddr,
+    listener: Listener,
+    broker: Arc<Broker>,
+    limits: Limits,
+) {
     let mut serving = broker.node().watch_serving();
     // A client does better to try another node than to wait for one that has no quorum.
     if !matches!(tokio::time::timeout(HOLD, serving.wait_for(|&serving| serving)).await, Ok(Ok(_))) {
         return;
     }
-    let client = Client::new(broker, address.ip());
+    let client = Client::new(broker, address.ip(), listener);
     let (reader, writer) = stream.split();
     let (replies, in_order) = mpsc::channel(MAX_UNANSWERED);
     let exchange = async {

@@ -14,7 +14,7 @@ mod produce_request;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bailee_broker::Broker;
+use bailee_broker::{Broker, Listener};
 use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -26,15 +26,19 @@ pub const VIRTUAL_BROKER_ID: u32 = 1000;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves Kafka clients for as long as it is polled, with at most `sockets` connections.
-pub async fn serve(listener: TcpListener, broker: Arc<Broker>, sockets: usize) {
+pub async fn serve(listeners: Vec<(Listener, TcpListener)>, broker: Arc<Broker>, sockets: usize) {
     let limits = frames::Limits::new(broker.settings().max_request_bytes());
     let max_connections = broker.settings().max_connections().min(sockets);
     let seats = Arc::new(Semaphore::new(max_connections));
     loop {
-        match (listener.accept().await, seats.clone().try_acquire_owned()) {
+        let accepts =
+            listeners.iter().map(|(kind, listener)| Box::pin(listener.accept().map(|it| (*kind, it))));
+        let ((listener, accepted), ..) = futures::future::select_all(accepts).await;
+        match (accepted, seats.clone().try_acquire_owned()) {
             (Ok((stream, address)), Ok(seat)) => {
                 tokio::spawn(
-                    connection::serve(stream, address, broker.clone(), limits.clone()).map(|()| drop(seat)),
+                    connection::serve(stream, address, listener, broker.clone(), limits.clone())
+                        .map(|()| drop(seat)),
                 );
             }
             (Ok((_, address)), Err(_)) => {

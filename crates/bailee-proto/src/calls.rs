@@ -79,12 +79,12 @@ calls! {
     DeleteOffsets -> Posted,
 }
 answers!(Done, Appended, Worked, Posted, ProducerId, Standing, SessionOpened, LogSlices, ReadPoint);
-answers!(Delivered, Trimmed, GroupProgress);
+answers!(Delivered, Trimmed, GroupProgress, Holders);
 wrap!(Outcome in outcome: Refusal);
 wrap!(Effect in effect: OpenPartitions, DropTopic, SetRules, OpenWindows, ReleaseHolder);
 wrap!(Effect in effect: ResetWindows, DropWindows, DropGroup);
 wrap!(Question in question: Submit, Wait, CancelWait, Heartbeat, Vanished, ReadIndex, ReadLogs);
-wrap!(Question in question: Locate, ReadProgress);
+wrap!(Question in question: Locate, ReadProgress, ReadHolders);
 wrap!(Frame in frame: Greeting, Pulse, Request, Response);
 
 impl<A: Answer> From<Result<A, Refusal>> for Outcome {

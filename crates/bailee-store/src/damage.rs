@@ -6,6 +6,9 @@ use std::sync::OnceLock;
 use rocksdb::ErrorKind;
 use tokio_util::sync::CancellationToken;
 
+/// RocksDB gives these no kind of their own.
+const LOSSES: [&str; 3] = ["No such file", "does not exist (create_if_missing", "Column family not found"];
+
 /// The first damage that was found.
 #[derive(Default)]
 pub(crate) struct Damage {
@@ -22,9 +25,10 @@ impl Damage {
 
     /// Converts the error, and reports it if it shows damage.
     pub fn check(&self, error: rocksdb::Error) -> io::Error {
-        match error.kind() {
-            ErrorKind::Corruption => self.report(error.into_string()),
-            _ => io::Error::other(error),
+        let is_loss = LOSSES.iter().any(|words| error.as_ref().contains(words));
+        if error.kind() == ErrorKind::Corruption || is_loss {
+            return self.report(error.into_string());
         }
+        io::Error::other(error)
     }
 }

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use prost::Message;
 use rocksdb::{
     BlockBasedOptions, BottommostLevelCompaction, Cache, ColumnFamily, ColumnFamilyDescriptor,
-    CompactOptions, DB, DBCompressionType, DBRawIterator, ErrorKind, LogLevel, Options, ReadOptions,
-    Snapshot, WriteBatch, WriteOptions,
+    CompactOptions, DB, DBCompressionType, DBRawIterator, LogLevel, Options, ReadOptions, Snapshot,
+    WriteBatch, WriteOptions,
 };
 
 use crate::damage::Damage;
@@ -102,24 +102,13 @@ impl Db {
         let families =
             Family::ALL.map(|family| ColumnFamilyDescriptor::new(family.name(), family.options(&cache)));
         let ((mut watermark, mark), damage) = (Watermark::open(path)?, Damage::default());
-        let rocks =
-            DB::open_cf_descriptors(&options, path, families).map_err(|error| match error.kind() {
-                // A file or a family that it had is not there.
-                ErrorKind::InvalidArgument | ErrorKind::NotFound if must_exist => {
-                    damage.report(error.into_string())
-                }
-                _ => damage.check(error),
-            })?;
+        let mark = if must_exist { mark.map_err(|cause| damage.report(cause))? } else { 0 };
+        let rocks = DB::open_cf_descriptors(&options, path, families).map_err(|error| damage.check(error))?;
         let recovered = rocks.latest_sequence_number();
-        match mark {
-            None if must_exist => return Err(damage.report("its WATERMARK file is unreadable".into())),
-            Some(mark) if recovered < mark => {
-                return Err(
-                    damage.report(format!("its log ends at write {recovered}, but had reached {mark}"))
-                );
-            }
-            _ => watermark.raise(recovered, true)?,
+        if recovered < mark {
+            return Err(damage.report(format!("its log ends at write {recovered}, but had reached {mark}")));
         }
+        watermark.raise(recovered, true)?;
         fs::File::open(path)?.sync_all()?;
         Ok(Self { rocks, watermark: Mutex::new(watermark), damage })
     }
@@ -290,6 +279,9 @@ impl Changes<'_> {
     }
 
     pub fn delete_range(&mut self, family: Family, keys: Range<Vec<u8>>) {
-        self.batch.delete_range_cf(self.db.family(family), keys.start, keys.end);
+        // An empty one takes a sequence number that recovery does not give back.
+        if !keys.is_empty() {
+            self.batch.delete_range_cf(self.db.family(family), keys.start, keys.end);
+        }
     }
 }

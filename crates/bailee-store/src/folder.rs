@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use bailee_proto::{Charter, NodeId, ReplicaId};
 use serde::{Deserialize, Serialize};
 
-use crate::Store;
+use crate::{Pacer, Store};
 
 /// Rises with any change that an older release could misread.
 pub const FORMAT_VERSION: u32 = 1;
@@ -32,6 +32,7 @@ pub struct Folder {
     /// Holds the lock.
     directory: File,
     identity: Identity,
+    pacer: Option<Pacer>,
 }
 
 #[derive(Deserialize)]
@@ -88,7 +89,7 @@ impl Folder {
         let replica_id = ReplicaId::new(node, rand::random()).id;
         let identity =
             stored.unwrap_or(Identity { format_version: FORMAT_VERSION, replica_id, cluster: None });
-        let folder = Self { path: path.to_owned(), directory, identity };
+        let folder = Self { path: path.to_owned(), directory, identity, pacer: None };
         if folder.replica().node() != node {
             return Err(refuse(format!("belongs to node {}, not node {node}", folder.replica().node())));
         }
@@ -96,6 +97,10 @@ impl Folder {
             folder.save().map_err(unusable)?;
         }
         Ok(folder)
+    }
+
+    pub fn with_pacer(self, pacer: Pacer) -> Self {
+        Self { pacer: Some(pacer), ..self }
     }
 
     pub fn replica(&self) -> ReplicaId {
@@ -124,7 +129,7 @@ impl Folder {
         if must_exist && !database.exists() {
             return Err(self.refuse(damaged(&format!("it has lost its {DATABASE_FOLDER}/ folder"))));
         }
-        Store::open(&database, must_exist).map_err(|error| match error.kind() {
+        Store::open_paced(&database, must_exist, self.pacer.as_ref()).map_err(|error| match error.kind() {
             io::ErrorKind::InvalidData => self.condemn(&error.to_string()),
             _ => self.refuse(format!("cannot be opened: {error}")),
         })

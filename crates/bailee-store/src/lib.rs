@@ -30,7 +30,7 @@ pub use folder::{FORMAT_VERSION, Folder, FolderError};
 pub use log::{Log, LogBounds, Payloads};
 pub use rows::RowStore;
 pub use snapshot::{RowsView, Staging};
-pub use writer::Written;
+pub use writer::{Pacer, WriteQueue, Written};
 
 use crate::db::{Db, Family};
 use crate::reclaim::Reclaimer;
@@ -49,9 +49,13 @@ pub struct Store {
 impl Store {
     /// With `must_exist`, a missing database is an error: a voter must not forget what it promised.
     pub fn open(path: &Path, must_exist: bool) -> io::Result<Self> {
+        Self::open_paced(path, must_exist, None)
+    }
+
+    fn open_paced(path: &Path, must_exist: bool, pacer: Option<&Pacer>) -> io::Result<Self> {
         let db = Arc::new(Db::open(path, must_exist)?);
         let (writer, reclaimer) =
-            (Writer::start(db.clone())?.into(), Reclaimer::start(db.clone(), path)?.into());
+            (Writer::start(db.clone(), pacer)?.into(), Reclaimer::start(db.clone(), path)?.into());
         Ok(Self { db, writer, reclaimer, tail: Arc::default() })
     }
 

@@ -24,6 +24,7 @@ struct State {
     bounds: LogBounds,
     /// Where a log that was never purged begins: at 0, except in openraft's storage suite.
     origin: u64,
+    truncations: u64,
     vote: Option<Vote>,
     appended_bytes: u64,
 }
@@ -51,7 +52,7 @@ impl Log {
         Ok(Self {
             store,
             coordinator,
-            state: Arc::new(Mutex::new(State { bounds, origin: 0, vote, appended_bytes: 0 })),
+            state: Arc::new(Mutex::new(State { bounds, origin: 0, truncations: 0, vote, appended_bytes: 0 })),
         })
     }
 
@@ -112,6 +113,7 @@ impl Log {
 
     /// The entries that the log has in `indexes`, up to the one that reaches `max_bytes`.
     pub fn read(&self, indexes: Range<u64>, payloads: Payloads, max_bytes: usize) -> io::Result<Vec<Entry>> {
+        let truncations = self.state.lock().truncations;
         let held = self.held();
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for index in indexes.start.max(held.start)..indexes.end.min(held.end) {
@@ -119,7 +121,7 @@ impl Log {
                 Some(entry) => Entry::clone(&entry),
                 None => match self.read_from_disk(index, payloads)? {
                     Some(entry) => entry,
-                    None if self.held().contains(&index) => {
+                    None if self.held().contains(&index) && self.state.lock().truncations == truncations => {
                         return Err(self.store.db.missing(format!("log entry {index}")));
                     }
                     // Truncated or purged since this read began.
@@ -144,6 +146,7 @@ impl Log {
             self.read(doomed.clone(), Payloads::Optional, usize::MAX)?
         };
         let mut state = self.state.lock();
+        state.truncations += 1;
         if after(state.bounds.last) > doomed.start {
             state.bounds.last = last.or(state.bounds.purged);
         }

@@ -1,14 +1,15 @@
 //! The one thread that writes. Whatever waited during an fsync shares the next.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
 use std::task::{Context, Poll};
 use std::{io, thread};
 
 use futures::FutureExt;
 use futures::channel::oneshot;
 use rocksdb::WriteBatch;
+use tokio::sync::mpsc;
 
 use crate::db::{Changes, Db};
 
@@ -23,7 +24,7 @@ struct Job {
 /// Its queue has no limit of its own: a leader has one entry under way and a few on each link, and
 /// every other caller waits for its write.
 pub(crate) struct Writer {
-    jobs: Option<mpsc::Sender<Job>>,
+    jobs: Option<mpsc::UnboundedSender<Job>>,
     thread: Option<thread::JoinHandle<()>>,
     /// Rises when a write begins and when it ends.
     steps: Arc<AtomicU64>,
@@ -32,14 +33,31 @@ pub(crate) struct Writer {
 /// Resolves when a write is on disk. The write happens whether or not this is awaited.
 pub struct Written(oneshot::Receiver<io::Result<()>>);
 
+/// The writes that are not yet on disk. They are lost if this is dropped.
+pub struct WriteQueue {
+    db: Arc<Db>,
+    jobs: mpsc::UnboundedReceiver<Job>,
+    steps: Arc<AtomicU64>,
+    last_bytes: usize,
+    /// After a failed write or fsync nothing is known of what is on disk, so none may succeed.
+    failure: Option<String>,
+}
+
+/// Takes the place of the writer's thread, to decide when each write happens.
+pub type Pacer = Arc<dyn Fn(WriteQueue) + Send + Sync>;
+
 impl Writer {
-    pub fn start(db: Arc<Db>) -> io::Result<Self> {
-        let (jobs, queue) = mpsc::channel();
-        let steps = Arc::<AtomicU64>::default();
-        let counted = steps.clone();
-        let thread =
-            thread::Builder::new().name("bailee-writer".into()).spawn(move || run(&db, &queue, &counted))?;
-        Ok(Self { jobs: Some(jobs), thread: Some(thread), steps })
+    pub fn start(db: Arc<Db>, pacer: Option<&Pacer>) -> io::Result<Self> {
+        let ((sender, jobs), steps) = (mpsc::unbounded_channel(), Arc::<AtomicU64>::default());
+        let queue = WriteQueue { db, jobs, steps: steps.clone(), last_bytes: 0, failure: None };
+        let mut thread = None;
+        match pacer {
+            Some(pacer) => pacer(queue),
+            None => {
+                thread = Some(thread::Builder::new().name("bailee-writer".into()).spawn(move || queue.run())?)
+            }
+        }
+        Ok(Self { jobs: Some(sender), thread, steps })
     }
 
     pub fn under_way(&self) -> Option<u64> {
@@ -59,7 +77,7 @@ impl Writer {
         done: impl FnOnce(io::Result<()>) + Send + 'static,
     ) {
         let job = Job { change: Box::new(change), done: Box::new(done) };
-        if let Some(Err(mpsc::SendError(job))) = self.jobs.as_ref().map(|jobs| jobs.send(job)) {
+        if let Some(Err(mpsc::error::SendError(job))) = self.jobs.as_ref().map(|jobs| jobs.send(job)) {
             (job.done)(Err(stopped()));
         }
     }
@@ -75,28 +93,39 @@ impl Drop for Writer {
     }
 }
 
-fn run(db: &Db, queue: &mpsc::Receiver<Job>, steps: &AtomicU64) {
-    let mut last_bytes = 0;
-    let mut waiting = Vec::new();
-    // After a failed write or fsync nothing is known of what is on disk, so none may succeed.
-    let mut failure = None;
-    while let Ok(first) = queue.recv() {
-        let mut batch = WriteBatch::with_capacity_bytes(last_bytes);
-        for job in std::iter::once(first).chain(queue.try_iter()) {
-            (job.change)(&mut Changes { db, batch: &mut batch });
+impl WriteQueue {
+    /// Writes each group once `delay` has passed, until the store is dropped.
+    pub async fn pace(mut self, mut delay: impl AsyncFnMut()) {
+        while let Some(first) = self.jobs.recv().await {
+            self.steps.fetch_add(1, Ordering::Relaxed);
+            delay().await;
+            self.write_group(first);
+        }
+    }
+
+    fn run(mut self) {
+        while let Some(first) = self.jobs.blocking_recv() {
+            self.steps.fetch_add(1, Ordering::Relaxed);
+            self.write_group(first);
+        }
+    }
+
+    fn write_group(&mut self, first: Job) {
+        let (mut batch, mut waiting) = (WriteBatch::with_capacity_bytes(self.last_bytes), Vec::new());
+        for job in std::iter::once(first).chain(std::iter::from_fn(|| self.jobs.try_recv().ok())) {
+            (job.change)(&mut Changes { db: &self.db, batch: &mut batch });
             waiting.push(job.done);
             if batch.size_in_bytes() >= MAX_GROUP_BYTES {
                 break;
             }
         }
-        last_bytes = batch.size_in_bytes();
-        if failure.is_none() && !batch.is_empty() {
-            steps.fetch_add(1, Ordering::Relaxed);
-            failure = db.write(batch).err().map(|error| error.to_string());
-            steps.fetch_add(1, Ordering::Relaxed);
+        self.last_bytes = batch.size_in_bytes();
+        if self.failure.is_none() && !batch.is_empty() {
+            self.failure = self.db.write(batch).err().map(|error| error.to_string());
         }
-        for done in waiting.drain(..) {
-            done(failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure))));
+        self.steps.fetch_add(1, Ordering::Relaxed);
+        for done in waiting {
+            done(self.failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure))));
         }
     }
 }

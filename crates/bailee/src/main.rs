@@ -2,6 +2,7 @@
 
 mod address;
 mod options;
+mod ready;
 mod serve;
 mod sources;
 
@@ -9,6 +10,8 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
+
+use crate::address::HostPort;
 
 /// What a shell tool returns when it was called wrongly.
 const USAGE_ERROR: u8 = 2;
@@ -24,11 +27,17 @@ struct Cli {
 enum Command {
     /// Run a node. With no flags, a cluster of one on localhost:9092, with its data in ./bailee-data
     #[command(after_help = sources::HELP)]
-    Serve(sources::Flags),
+    Serve(Box<sources::Flags>),
+    /// Exit with 0 if a node is ready for clients, and else with 1
+    Ready {
+        /// The node's API port
+        #[arg(value_name = "HOST:PORT", default_value_t = HostPort::loopback(options::API_PORT))]
+        api: HostPort,
+    },
 }
 
 fn main() -> ExitCode {
-    let Command::Serve(flags) = match Cli::try_parse() {
+    let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(error)
             if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand =>
@@ -37,11 +46,14 @@ fn main() -> ExitCode {
         }
         Err(error) => return fail(&cause_and_tip(&error), USAGE_ERROR.into()),
     };
-    match sources::gather(flags) {
-        Err(problem) => fail(&problem, USAGE_ERROR.into()),
-        Ok(options) => serve::run(options)
-            .map_or_else(|error| fail(&format!("{error:#}"), ExitCode::FAILURE), |()| ExitCode::SUCCESS),
-    }
+    let result = match command {
+        Command::Serve(flags) => match sources::gather(*flags) {
+            Ok(options) => serve::run(options),
+            Err(problem) => return fail(&problem, USAGE_ERROR.into()),
+        },
+        Command::Ready { api } => ready::run(&api),
+    };
+    result.map_or_else(|error| fail(&format!("{error:#}"), ExitCode::FAILURE), |()| ExitCode::SUCCESS)
 }
 
 /// Always one line, so that it survives a log collector.

@@ -11,13 +11,15 @@ use crate::address::{HostPort, parse_node_id, parse_peers};
 
 const CLIENT_PORT: u16 = 9092;
 const PEER_PORT: u16 = 9093;
-const API_PORT: u16 = 9094;
+pub const API_PORT: u16 = 9094;
 
 pub struct Options {
     node_id: Option<NodeId>,
     pub data_dir: PathBuf,
     pub listen: HostPort,
     pub advertise: Option<HostPort>,
+    pub internal_listen: Option<HostPort>,
+    pub internal_advertise: Option<HostPort>,
     peer_listen: Option<HostPort>,
     pub api_listen: HostPort,
     peers: Option<BTreeMap<NodeId, HostPort>>,
@@ -32,6 +34,8 @@ impl Default for Options {
             data_dir: "bailee-data".into(),
             listen: HostPort::loopback(CLIENT_PORT),
             advertise: None,
+            internal_listen: None,
+            internal_advertise: None,
             peer_listen: None,
             api_listen: HostPort::loopback(API_PORT),
             peers: None,
@@ -43,8 +47,18 @@ impl Default for Options {
 
 impl Options {
     /// The names that are also flags. Every other is a broker setting.
-    pub const FLAGS: [&str; 8] =
-        ["node-id", "data-dir", "listen", "advertise", "peer-listen", "api-listen", "peers", "log-level"];
+    pub const FLAGS: [&str; 10] = [
+        "node-id",
+        "data-dir",
+        "listen",
+        "advertise",
+        "internal-listen",
+        "internal-advertise",
+        "peer-listen",
+        "api-listen",
+        "peers",
+        "log-level",
+    ];
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         let value = value.trim();
@@ -54,6 +68,8 @@ impl Options {
             "data-dir" => self.data_dir = value.into(),
             "listen" => self.listen = value.parse()?,
             "advertise" => self.advertise = Some(value.parse::<HostPort>()?.dialable()?),
+            "internal-listen" => self.internal_listen = Some(value.parse()?),
+            "internal-advertise" => self.internal_advertise = Some(value.parse::<HostPort>()?.dialable()?),
             "peer-listen" => self.peer_listen = Some(value.parse()?),
             "api-listen" => self.api_listen = value.parse()?,
             "peers" => self.peers = Some(parse_peers(value)?),
@@ -70,6 +86,9 @@ impl Options {
     /// Checks the options against each other.
     pub fn check(&self) -> Result<(), String> {
         match (&self.peers, self.node_id) {
+            _ if self.internal_advertise.is_some() && self.internal_listen.is_none() => {
+                Err("--internal-advertise needs --internal-listen".into())
+            }
             (Some(_), None) => Err("--peers needs --node-id, to say which of them this node is".into()),
             (Some(peers), Some(node)) if !peers.contains_key(&node) => {
                 Err(format!("--peers must list this node too, which is node {node}"))

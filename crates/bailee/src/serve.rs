@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use anyhow::Context;
 use bailee_api::BrokerSlot;
-use bailee_broker::Broker;
+use bailee_broker::{Broker, Listener};
 use bailee_cluster::{Config, Node, System};
 use bailee_proto::Address;
 use bailee_store::Folder;
@@ -21,6 +21,8 @@ use tracing_subscriber::prelude::*;
 use crate::address::HostPort;
 use crate::options::Options;
 
+/// Enough to spread over a dozen nodes, and few enough that an idle node stays idle.
+const SHARE_COORDINATORS: u32 = 12;
 const BACKLOG: u32 = 4096;
 const MAX_FILES: u64 = 1 << 20;
 /// For RocksDB, the links and the API port.
@@ -39,14 +41,22 @@ pub fn run(options: Options) -> anyhow::Result<()> {
 async fn serve(options: Options) -> anyhow::Result<()> {
     let mut signals = stop_signals()?;
     // The ports come first, so that a node that cannot have them leaves no data folder behind.
-    let clients = listen("--listen", &options.listen).await?;
+    let mut clients = vec![(Listener::Main, listen("--listen", &options.listen).await?)];
+    let mut internal_advertised = None;
+    if let Some(address) = &options.internal_listen {
+        let listener = listen("--internal-listen", address).await?;
+        internal_advertised = Some(advertised(&options.internal_advertise, address, &listener)?);
+        clients.push((Listener::Internal, listener));
+    }
     let peers = listen("--peer-listen", &options.peer_listen()).await?;
     let api = listen("--api-listen", &options.api_listen).await?;
     let folder = Folder::claim(&options.data_dir, options.node_id())?;
     let config = Config {
         node: options.node_id(),
         seeds: options.seeds(),
-        advertised: advertised(&options, &clients)?,
+        advertised: advertised(&options.advertise, &options.listen, &clients[0].1)?,
+        internal_advertised,
+        share_coordinators: SHARE_COORDINATORS,
         group_policy: options.settings.group_policy,
         log: options.settings.log_policy(),
     };
@@ -148,17 +158,15 @@ fn connections(listener: TcpListener) -> impl Stream<Item = io::Result<TcpStream
     })
 }
 
-fn advertised(options: &Options, listener: &TcpListener) -> io::Result<Address> {
-    let HostPort { host, port } = match &options.advertise {
+fn advertised(chosen: &Option<HostPort>, listen: &HostPort, listener: &TcpListener) -> io::Result<Address> {
+    let HostPort { host, port } = match chosen {
         Some(advertised) => advertised.clone(),
         None => {
             // As Kafka does.
-            let host_name = options
-                .listen
-                .is_wildcard()
-                .then(|| gethostname::gethostname().to_string_lossy().into_owned());
+            let host_name =
+                listen.is_wildcard().then(|| gethostname::gethostname().to_string_lossy().into_owned());
             HostPort {
-                host: host_name.unwrap_or_else(|| options.listen.host.clone()),
+                host: host_name.unwrap_or_else(|| listen.host.clone()),
                 port: listener.local_addr()?.port(),
             }
         }

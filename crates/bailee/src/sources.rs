@@ -36,10 +36,16 @@ pub struct Flags {
     /// Where Kafka clients are told to reach this node [default: as --listen]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
+    /// For Kafka clients on a second network, such as other containers [default: none]
+    #[arg(long, value_name = "HOST:PORT")]
+    internal_listen: Option<String>,
+    /// Where those clients are told to reach this node [default: as --internal-listen]
+    #[arg(long, value_name = "HOST:PORT")]
+    internal_advertise: Option<String>,
     /// For the other nodes [default: 127.0.0.1, on this node's port in --peers or else 9093]
     #[arg(long, value_name = "HOST:PORT")]
     peer_listen: Option<String>,
-    /// For /healthz and /readyz [default: 127.0.0.1:9094]
+    /// For /healthz, /readyz and /routez [default: 127.0.0.1:9094]
     #[arg(long, value_name = "HOST:PORT")]
     api_listen: Option<String>,
     /// Every founding node's peer address, this one's too [default: this node alone]
@@ -124,6 +130,8 @@ fn from_flags(flags: Flags) -> Result<Vec<Given>, String> {
         data_dir,
         listen,
         advertise,
+        internal_listen,
+        internal_advertise,
         peer_listen,
         api_listen,
         peers,
@@ -131,7 +139,18 @@ fn from_flags(flags: Flags) -> Result<Vec<Given>, String> {
         set,
         config: _,
     } = flags;
-    let values = [node_id, data_dir, listen, advertise, peer_listen, api_listen, peers, log_level];
+    let values = [
+        node_id,
+        data_dir,
+        listen,
+        advertise,
+        internal_listen,
+        internal_advertise,
+        peer_listen,
+        api_listen,
+        peers,
+        log_level,
+    ];
     let named = Options::FLAGS.into_iter().zip(values).filter_map(|(name, value)| {
         Some(Ok(Given { origin: format!("--{name}"), name: name.into(), value: value? }))
     });

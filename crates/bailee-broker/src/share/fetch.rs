@@ -38,6 +38,14 @@ pub(super) struct Receipts {
     /// How many grants have come from each coordinator.
     grants: BTreeMap<CoordinatorId, u64>,
     fetches: u64,
+    /// Where a fetch ended without its answer. The next one asks there first.
+    unanswered: Option<CoordinatorId>,
+}
+
+impl LiveSession {
+    pub(super) fn may_be_owed_a_grant(&self) -> bool {
+        self.receipts.try_lock().is_ok_and(|receipts| receipts.unanswered.is_some())
+    }
 }
 
 /// The session's partitions at one coordinator.
@@ -99,6 +107,9 @@ impl<'a> Poll<'a> {
         let mut lanes: Vec<_> = by_coordinator.into_iter().map(lane).collect();
         rotate(&mut lanes, start + receipts.fetches / FETCHES_PER_TURN);
         receipts.fetches += 1;
+        let unanswered = receipts.unanswered.take();
+        let first = lanes.iter().position(|lane| Some(lane.coordinator) == unanswered);
+        lanes.swap(0, first.unwrap_or(0));
         Some(Self { broker, live, receipts, lanes, min_bytes: fetch.min_bytes, deadline, interrupt })
     }
 
@@ -125,6 +136,7 @@ impl<'a> Poll<'a> {
                 };
                 let Some(worked) = found else {
                     self.cancel(&self.lanes);
+                    self.receipts.unanswered = Some(self.lanes[0].coordinator);
                     return Ok(());
                 };
                 worked
@@ -260,9 +272,12 @@ impl<'a> Poll<'a> {
                     })
                     .collect();
             }
-            Err(refusal) => response
-                .refused_fetches
-                .extend(refuse_each(worked.grants.iter().map(|grant| grant.partition), &refusal)),
+            Err(refusal) => {
+                self.receipts.unanswered = Some(coordinator);
+                response
+                    .refused_fetches
+                    .extend(refuse_each(worked.grants.iter().map(|grant| grant.partition), &refusal));
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bailee_cluster::{HOLD, within};
 use bailee_core::group::{check_group_name, check_member_id};
 use bailee_proto::{
-    Ack, Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
+    Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
     Refusal, Work, Worked,
 };
 use bytes::Bytes;
@@ -141,12 +141,9 @@ impl Client {
         fetch: Option<Fetch>,
     ) -> Result<ShareResponse, Refusal> {
         let mut response = ShareResponse::default();
-        let ranges = acks.iter().flat_map(|acks| &acks.ranges).filter(|range| range.ack() != Ack::Renew);
-        let settled =
-            ranges.fold(0, |sum: u64, range| sum.saturating_add(range.end.saturating_sub(range.first)));
         let (has_acks, moved) = (!acks.is_empty(), &self.broker.drain.moved);
         let wait = fetch.as_ref().filter(|fetch| fetch.budget.records > 0).map(|fetch| fetch.wait);
-        let poll = match fetch.filter(|_| !moved.is_cancelled()) {
+        let poll = match fetch.filter(|_| !moved.is_cancelled() || live.may_be_owed_a_grant()) {
             Some(fetch) => Poll::begin(self, live, fetch, &mut response).await,
             None => None,
         };
@@ -158,36 +155,22 @@ impl Client {
         if response.lock_ms == 0 {
             response.lock_ms = self.broker.node.catalogue(|catalogue| catalogue.rules(&name.0).lock_ms);
         }
-        let delivered =
-            response.deliveries.iter().flat_map(|it| &it.ranges).map(|range| range.end - range.first).sum();
-        if has_acks || delivered > 0 {
-            live.note_held(settled, delivered, Duration::from_millis(response.lock_ms.into()));
-        }
-        if let Some(wait) = wait.filter(|_| moved.is_cancelled() && delivered == 0) {
-            self.send_away(name, live, has_acks, wait, &mut response).await;
+        if let Some(wait) = wait.filter(|_| moved.is_cancelled() && response.deliveries.is_empty()) {
+            send_away(live, if has_acks { Duration::ZERO } else { wait }, &mut response).await;
         }
         Ok(response)
     }
+}
 
-    /// Tells a fetching client of its new home. Java keeps a connection that works all the same, so
-    /// that is closed as soon as no acknowledgement can be lost with it.
-    async fn send_away(
-        &self,
-        name: &MemberName,
-        live: &LiveSession,
-        has_acks: bool,
-        wait: Duration,
-        response: &mut ShareResponse,
-    ) {
-        match live.redirect() {
-            (false, partitions) => {
-                response.refused_fetches =
-                    refuse_each(partitions, &Reason::Moved.because("the node is stopping")).collect();
-            }
-            _ if has_acks => {}
-            _ if live.holds_records() => tokio::time::sleep(wait.min(DRAINING_WAIT)).await,
-            _ => self.find_member(name).iter().for_each(|member| member.dismiss()),
+/// Tells a fetching client of its new home. Java keeps a connection that works all the same, and
+/// gets empty answers until the drain closes it.
+async fn send_away(live: &LiveSession, wait: Duration, response: &mut ShareResponse) {
+    match live.redirect() {
+        (false, partitions) => {
+            response.refused_fetches =
+                refuse_each(partitions, &Reason::Moved.because("the node is stopping")).collect();
         }
+        (true, _) => tokio::time::sleep(wait.min(DRAINING_WAIT)).await,
     }
 }
 

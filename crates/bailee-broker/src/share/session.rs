@@ -6,7 +6,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
@@ -16,7 +15,6 @@ use bailee_proto::{
 };
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Fetch;
@@ -47,8 +45,6 @@ struct Progress {
     connection: u64,
     /// Ends the wait of the latest fetch.
     interrupt: CancellationToken,
-    /// About how many records were delivered here and not yet settled, and when their locks end.
-    held: (u64, Instant),
     /// The client has been told that this node is draining.
     redirected: bool,
 }
@@ -59,17 +55,8 @@ pub(crate) fn is_current(catalogue: &GroupMachine, live: &LiveSession) -> bool {
 }
 
 impl LiveSession {
-    pub fn holds_records(&self) -> bool {
-        let (records, until) = self.progress.lock().held;
-        records > 0 && Instant::now() < until
-    }
-
-    /// Notes a response that locked or renewed records for `lock`, and settled or delivered so many.
-    pub(super) fn note_held(&self, settled: u64, delivered: u64, lock: Duration) {
-        let (still_held, now) = (self.holds_records(), Instant::now());
-        let (records, until) = &mut self.progress.lock().held;
-        *records = if still_held { records.saturating_sub(settled) } else { 0 } + delivered;
-        *until = (now + lock).max(*until);
+    pub fn is_redirected(&self) -> bool {
+        self.progress.lock().redirected
     }
 
     /// Says whether the client had been told before, and for which partitions to tell it.
@@ -172,7 +159,6 @@ impl Client {
             partitions: partitions.iter().collect(),
             connection: self.connection,
             interrupt: CancellationToken::new(),
-            held: (0, Instant::now()),
             redirected: false,
         });
         let key = MemberKey { group: session.group, member };

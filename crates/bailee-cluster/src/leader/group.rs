@@ -15,10 +15,10 @@ use prost::Message;
 use tokio::time::Instant;
 
 use super::{Duties, Moment, Queued, Reply, own};
+use crate::Node;
 use crate::node::RETRY;
 use crate::raft::Shared;
 use crate::replica::Replica;
-use crate::{Node, founding};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// Allowed for the second heartbeat to arrive. A leader that is itself later than this with its
@@ -146,7 +146,7 @@ impl Duties for GroupDuties {
 
 /// The work that waits on other nodes, and so runs beside the loop.
 pub(super) async fn chores(node: &Node, replica: &Replica) {
-    let receivers = founding::coordinators(&node.charter).filter(|&id| id != CoordinatorId::GROUP);
+    let receivers = node.share_coordinators();
     tokio::join!(
         futures::future::join_all(receivers.map(|to| carry_letters(node, to))),
         bury_dead_nodes(node, replica)

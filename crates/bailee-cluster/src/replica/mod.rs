@@ -17,6 +17,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use openraft::ReadPolicy;
+use openraft::async_runtime::WatchReceiver;
 use openraft::raft::TransferLeaderRequest;
 use tokio::time::Instant;
 
@@ -139,9 +140,19 @@ impl Replica {
             Some(question::Kind::ReadProgress(read)) => {
                 self.clone().answer_from_state(move |machine, _| Ok(machine.progress(&read).into())).boxed()
             }
+            Some(question::Kind::ReadHolders(_)) => {
+                self.clone().answer_from_state(|machine, _| Ok(machine.holders().into())).boxed()
+            }
             Some(question) => self.inbox.ask(question).boxed(),
             None => futures::future::ready(None).boxed(),
         }
+    }
+
+    /// For good. While a change of voters is half done, losing another would stop the group for ever.
+    pub fn is_voter(&self) -> bool {
+        let metrics = self.raft.server_metrics().borrow_watched().clone();
+        let configs = metrics.committed_membership_config.membership().get_joint_config();
+        matches!(&configs[..], [voters] if voters.contains(&metrics.id))
     }
 
     /// Asks a quorum whether this replica still leads, never a lease. If so, waits until it has

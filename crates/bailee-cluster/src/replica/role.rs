@@ -120,7 +120,10 @@ async fn campaign(node: &Node, replica: &Replica) {
     loop {
         let voters: Vec<_> = replica.raft.voter_ids().collect();
         if !voters.is_empty() {
-            quorum_reached(node, &voters).await;
+            let membership = replica.raft.server_metrics().borrow_watched().membership_config.clone();
+            for config in membership.membership().get_joint_config() {
+                quorum_reached(node, &config.iter().copied().collect::<Vec<_>>()).await;
+            }
             // Turns differ between coordinators, which spreads a dead node's leaderships.
             let is_fit = |&&voter: &&ReplicaId| node.peers.health().fitness(voter) == Some(Fitness::Fit);
             let fit: Vec<_> = voters.iter().filter(is_fit).collect();

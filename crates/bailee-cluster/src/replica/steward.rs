@@ -71,13 +71,13 @@ async fn replace_voters(node: &Node, replica: &Replica, metrics: &RaftMetrics<Ty
     let Some(latest) = membership.get_joint_config().last() else { return false };
     let successor = |&voter: &ReplicaId| node.peers.health().replica_of(voter.node()).unwrap_or(voter);
     let wanted: BTreeSet<_> = latest.iter().map(successor).collect();
-    let strays: BTreeSet<_> = membership.non_write_voter_ids().filter(|learner| !wanted.contains(learner)).collect();
+    let strays: BTreeSet<_> =
+        membership.non_write_voter_ids().filter(|learner| !wanted.contains(learner)).collect();
 
     let change = if membership.get_joint_config().len() > 1 {
         // An earlier leader began this.
         ChangeMembers::ReplaceAllVoters(latest.clone())
     } else if let Some(&new) = wanted.iter().find(|wanted| membership.get_node(wanted).is_none()) {
-        tracing::info!(coordinator = %replica.id, "rebuilding node {}, which has a new data folder", new.node());
         ChangeMembers::AddNodes([(new, EmptyNode {})].into())
     } else if !strays.is_empty() {
         ChangeMembers::RemoveNodes(strays)
@@ -88,8 +88,13 @@ async fn replace_voters(node: &Node, replica: &Replica, metrics: &RaftMetrics<Ty
     } else {
         return true;
     };
-    if let Err(error) = replica.raft.change_membership(change, false).await {
-        tracing::debug!(coordinator = %replica.id, "cannot change the voters yet: {error}");
+    let adds_learner = matches!(change, ChangeMembers::AddNodes(_));
+    match replica.raft.change_membership(change, false).await {
+        Ok(_) if adds_learner => {
+            tracing::info!(coordinator = %replica.id, "rebuilding a node that has a new data folder")
+        }
+        Ok(_) => {}
+        Err(error) => tracing::debug!(coordinator = %replica.id, "cannot change the voters yet: {error}"),
     }
     true
 }

@@ -4,16 +4,16 @@
 //! same answer. A slot moves only off a dead node: librdkafka and franz-go drop their connections,
 //! and with them their acknowledgements, when a healthy address changes.
 
-use bailee_proto::{Address, NodeId, NodeRow, RegisterNode};
+use bailee_proto::{NodeId, NodeRow, RegisterNode};
 
 use super::GroupMachine;
 
 const SLOTS: usize = 256;
 
 impl GroupMachine {
-    /// The nodes that are not known to be dead, and where clients reach them.
-    pub fn living_nodes(&self) -> impl Iterator<Item = (NodeId, &Address)> {
-        self.nodes.iter().filter(|(_, node)| node.alive).map(|(&id, node)| (id, &node.address))
+    /// The nodes that are not known to be dead.
+    pub fn living_nodes(&self) -> impl Iterator<Item = (NodeId, &NodeRow)> {
+        self.nodes.iter().filter(|(_, node)| node.alive).map(|(&id, node)| (id, node))
     }
 
     /// Whether the node is alive or has slots, so that its death would change something.
@@ -37,8 +37,8 @@ impl GroupMachine {
         }
     }
 
-    pub(super) fn register_node(&mut self, RegisterNode { node, address }: RegisterNode) {
-        self.nodes.insert(node, NodeRow { address, alive: true });
+    pub(super) fn register_node(&mut self, RegisterNode { node, address, internal_address }: RegisterNode) {
+        self.nodes.insert(node, NodeRow { address, internal_address, alive: true });
     }
 
     /// Deals the node's slots to the living nodes that have fewest.

@@ -1,9 +1,9 @@
 //! What a leader answers without writing: records by offset, offsets by time, and groups' progress.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bailee_proto::{
-    GroupId, GroupProgress, IndexedBatch, Locate, LogSlice, LogSlices, PartitionId, Probe, Progress,
+    GroupId, GroupProgress, Holders, IndexedBatch, Locate, LogSlice, LogSlices, PartitionId, Probe, Progress,
     ReadLogs, ReadProgress, Reason, Seek, WindowKey, probe,
 };
 
@@ -53,6 +53,11 @@ impl ShareMachine {
             window.begun.then(|| Progress { partition, start_offset: window.start_offset(), lag })
         };
         GroupProgress { partitions: windows.filter_map(progress).collect() }
+    }
+
+    pub fn holders(&self) -> Holders {
+        let locks = self.locking.iter().filter_map(|key| self.windows.get(key)).flat_map(Window::locks);
+        Holders { ids: locks.map(|(_, lock)| lock.holder).collect::<BTreeSet<_>>().into_iter().collect() }
     }
 
     /// About how many bytes the records take that the group has yet to be given.

@@ -59,7 +59,7 @@ fn a_newer_damaged_or_missing_identity_is_refused() {
     fs::write(&identity, format!(r#"{{"format_version": {newer}}}"#)).unwrap();
     assert_refused(root.path(), OWNER, &format!("format version {newer}"));
     fs::write(&identity, "{").unwrap();
-    assert_refused(root.path(), OWNER, "damaged identity.json");
+    assert_refused(root.path(), OWNER, "is damaged (identity.json");
     fs::remove_file(&identity).unwrap();
     assert_refused(root.path(), OWNER, "no identity.json");
 }

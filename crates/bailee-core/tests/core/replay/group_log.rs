@@ -54,7 +54,12 @@ fn any(random: &mut StdRng, machine: &GroupMachine) -> Command {
     let partition = machine.topic_id(&topic).unwrap_or_default().partition(random.random_range(0..10));
     match random.random_range(0..36) {
         0 => configure(random),
-        1 => RegisterNode { node, address: Address { host: topic, port: random.random() } }.into(),
+        1 => RegisterNode {
+            node,
+            address: Address { host: topic, port: random.random() },
+            internal_address: None,
+        }
+        .into(),
         2 => BuryNode { node }.into(),
         3 => NewProducer {}.into(),
         4..7 => {

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use bailee_core::group::rules::DEFAULT_POLICY;
 use bailee_core::{GroupMachine, ShareMachine};
 use bailee_proto::{
-    AddPartitions, Address, BuryNode, CoordinatorId, DeleteGroup, DeleteOffsets, Evict, GroupPolicy,
-    NewProducer, NodeId, PartitionOffset, Posted, RegisterNode, ResetOffsets, TopicId,
+    AddPartitions, BuryNode, CoordinatorId, DeleteGroup, DeleteOffsets, Evict, GroupPolicy, NewProducer,
+    NodeId, PartitionOffset, Posted, RegisterNode, ResetOffsets, TopicId,
 };
 use goldenscript::Context;
 
@@ -117,7 +117,7 @@ impl GroupStory {
             Step::Configure(changes) => self.configure(changes),
             Step::Register(nodes) => {
                 for &id in nodes {
-                    self.replica.call(RegisterNode { node: NodeId { id }, address: Address::default() })?;
+                    self.replica.call(RegisterNode { node: NodeId { id }, ..RegisterNode::default() })?;
                 }
             }
             &Step::Bury(id) => drop(self.replica.call(BuryNode { node: NodeId { id } })?),
