@@ -30,7 +30,7 @@ mod usage;
 mod wait;
 
 pub use clients::{go, java, python};
-pub use cluster::{Builder, Cluster, Node, NodeId, bailee_command};
+pub use cluster::{Builder, Cluster, Node, NodeId, bailee_command, http_status};
 pub use command::run;
 pub use port::Port;
 pub use process::Process;

@@ -103,8 +103,13 @@ impl Process {
 
     /// Sends SIGTERM and waits for the exit status.
     pub fn terminate(&mut self, timeout: Duration) -> Result<ExitStatus> {
-        self.signal(Signal::TERM)?;
+        self.ask_to_stop()?;
         self.wait(timeout)
+    }
+
+    /// Sends SIGTERM, and does not wait.
+    pub fn ask_to_stop(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)
     }
 
     /// Sends SIGSTOP: the process falls silent with its connections open.

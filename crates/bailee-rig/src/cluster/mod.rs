@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 pub use bailee::bailee_command;
-pub use node::{Node, NodeId};
+pub use node::{Node, NodeId, http_status};
 
 use crate::Usage;
 

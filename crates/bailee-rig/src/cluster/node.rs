@@ -15,6 +15,17 @@ const PATIENCE: Duration = Duration::from_secs(120);
 const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
 const LOG_LINES_QUOTED: usize = 20;
 
+/// The status with which a server answers a GET of `path`.
+pub fn http_status(server: SocketAddr, path: &str) -> Result<u16> {
+    let request = ureq::get(format!("http://{server}{path}"))
+        .config()
+        .proxy(None)
+        .http_status_as_error(false)
+        .timeout_global(Some(HTTP_TIMEOUT))
+        .build();
+    Ok(request.call()?.status().as_u16())
+}
+
 /// Where a node lives. It keeps its ports while it is down.
 #[derive(Debug)]
 pub(super) struct Site {
@@ -102,6 +113,11 @@ impl Node {
         &mut self.command
     }
 
+    /// Its process, which may have ended. [`Self::check_alive`] then marks the node as stopped.
+    pub fn process_mut(&mut self) -> Option<&mut Process> {
+        self.process.as_mut()
+    }
+
     /// All that it has printed, over all its runs.
     pub fn log(&self) -> String {
         self.log_from(0)
@@ -109,13 +125,7 @@ impl Node {
 
     /// The status with which its API port answers a GET of `path`.
     pub fn http_status(&self, path: &str) -> Result<u16> {
-        let request = ureq::get(format!("http://{}{path}", self.api_address()))
-            .config()
-            .proxy(None)
-            .http_status_as_error(false)
-            .timeout_global(Some(HTTP_TIMEOUT))
-            .build();
-        Ok(request.call()?.status().as_u16())
+        http_status(self.api_address(), path)
     }
 
     pub fn is_ready(&self) -> bool {
