@@ -6,8 +6,7 @@ use bailee_chaos::record::delivered;
 use bailee_chaos::scenario::on_cluster;
 use bailee_rig::{Cluster, NodeId};
 
-/// Enough to fall on every share coordinator.
-const PARTITIONS: i32 = 100;
+use super::ON_EVERY_COORDINATOR;
 
 /// Each of `nodes` takes produces for every partition, and the next one delivers them.
 fn each_serves_every_partition(cluster: &Cluster, queue: &Queue, nodes: &[NodeId]) -> Result<()> {
@@ -24,7 +23,7 @@ fn each_serves_every_partition(cluster: &Cluster, queue: &Queue, nodes: &[NodeId
 #[test]
 fn every_node_serves_every_partition_before_and_after_a_kill() {
     on_cluster(Cluster::bailee(5), |cluster| {
-        let queue = Queue::create(cluster.node(1).address(), PARTITIONS)?;
+        let queue = Queue::create(cluster.node(1).address(), ON_EVERY_COORDINATOR)?;
         each_serves_every_partition(cluster, &queue, &[1, 2, 3, 4, 5])?;
         let backlog = queue.fill(1)?;
 

@@ -8,15 +8,13 @@ use bailee_chaos::queue::Queue;
 use bailee_chaos::record::{delivered, records};
 use bailee_chaos::scenario::{next_node, on_cluster};
 use bailee_chaos::wait::eventually;
-use bailee_chaos::wire::{Ack, Connection, batch, produce_request};
-use bailee_rig::{Cluster, NodeId};
+use bailee_chaos::wire::{Ack, batch, produce_request};
+use bailee_rig::Cluster;
 
-use super::queue_on_every_coordinator;
+use super::{PROBATION, await_listing, queue_on_every_coordinator};
 
 /// Longer than a leader lasts without a quorum, and shorter than a home holds a request.
 const FREEZE: Duration = Duration::from_secs(3);
-/// Longer than the two missed heartbeats after which a member counts as gone.
-const PROBATION: Duration = Duration::from_secs(5);
 
 #[test]
 fn every_coordinator_recovers_after_two_of_three_nodes_froze_under_a_produce() {
@@ -55,16 +53,6 @@ fn every_coordinator_recovers_after_two_of_three_nodes_froze_under_a_produce() {
     });
 }
 
-/// Waits until `witness` lists `node` among the living, or no longer does.
-fn await_listing(cluster: &Cluster, witness: NodeId, node: NodeId, listed: bool) -> Result<()> {
-    eventually(|| {
-        let brokers = Connection::open(cluster.node(witness).address())?.metadata()?.brokers;
-        let is_listed = brokers.iter().any(|broker| *broker.node_id == node as i32);
-        anyhow::ensure!(is_listed == listed, "node {witness} lists {brokers:?}");
-        Ok(())
-    })
-}
-
 #[test]
 fn a_home_that_thaws_takes_no_lock_from_the_members_that_left_it() {
     on_cluster(Cluster::bailee(3), |cluster| {
@@ -77,7 +65,7 @@ fn a_home_that_thaws_takes_no_lock_from_the_members_that_left_it() {
         let mut holders = [holder()?, holder()?, holder()?];
 
         cluster.freeze(1)?;
-        await_listing(cluster, 2, 1, false)?;
+        await_listing(cluster.node(2).address(), 1, false)?;
         let queue = queue.via(cluster.node(2).address());
         queue.await_leaders()?;
         // Node 1 will find their old connections closed.
@@ -91,7 +79,7 @@ fn a_home_that_thaws_takes_no_lock_from_the_members_that_left_it() {
         assert_eq!(queue.drain(&mut rival)?, []);
 
         cluster.thaw(1)?;
-        await_listing(cluster, 2, 1, true)?;
+        await_listing(cluster.node(2).address(), 1, true)?;
         let thawed = Instant::now();
         while thawed.elapsed() < PROBATION {
             heartbeating.heartbeat()?;
