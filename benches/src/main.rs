@@ -3,7 +3,10 @@
 //! A [`System`] is a cluster and the stock client that drives it; a [`Workload`] is what that
 //! client does. `docs/performance.md` gives the method.
 
+mod catch_up;
+mod client;
 mod driver;
+mod failover;
 mod flow;
 mod idle;
 mod options;
@@ -13,15 +16,21 @@ mod statistics;
 mod system;
 mod workload;
 
+use std::{env, fs};
+
 use anyhow::{Context, Result};
 use bailee_rig::Cluster;
 use clap::Parser;
 
 use crate::driver::Driver;
+use crate::failover::{Case, chart};
 use crate::options::Options;
 use crate::report::Report;
 use crate::system::System;
 use crate::workload::Workload;
+
+/// Has the stock clients log in detail; see `chaos/README.md`.
+const TRACE: &str = "CHAOS_CLIENT_TRACE";
 
 fn main() -> Result<()> {
     let options = Options::parse();
@@ -31,24 +40,46 @@ fn main() -> Result<()> {
     });
     // A late failure should not cost the figures of a long run.
     print!("{report}");
+    if !report.failover.is_empty() {
+        let path = options.chart();
+        fs::write(&path, chart::draw(&report.failover)?)
+            .with_context(|| format!("writing {}", path.display()))?;
+        eprintln!("\nthe chart is in {}", path.display());
+    }
     outcome
 }
 
 fn measure(system: System, options: &Options, report: &mut Report) -> Result<()> {
     let schedule = options.schedule(system);
-    if options.workloads.contains(&Workload::Idle) {
+    if options.workloads().contains(&Workload::Idle) {
         let idle = with_cluster(system, |cluster| idle::measure(cluster, schedule.round))?;
         report.add_idle(system, &idle);
     }
     // Its client does not route requests, so it needs a system whose every node serves them all.
-    if options.workloads.contains(&Workload::Scale) && matches!(system, System::Bailee) {
+    if options.workloads().contains(&Workload::Scale) && matches!(system, System::Bailee) {
         eprintln!("{system}, {}:", Workload::Scale);
         let scale =
             with_cluster(system, |cluster| scale::measure(cluster, options.topics.into(), &schedule))?;
         report.add_scale(&scale);
     }
+    if options.workloads().contains(&Workload::Failover) {
+        for &client in &options.clients {
+            let cases = options.faults.iter().map(|&fault| Case { fault, client, system });
+            for case in cases.filter(|case| case.is_possible()) {
+                report.failover.insert(case, case.measure(&options.failover_plan())?);
+            }
+        }
+    }
+    if options.workloads().contains(&Workload::CatchUp) && matches!(system, System::Bailee) {
+        for &client in &options.clients {
+            eprintln!("{system}, {}, {client}:", Workload::CatchUp);
+            let measure =
+                |cluster: &mut _| catch_up::measure(cluster, client, options.missed_bytes(), schedule.round);
+            report.add_catch_up(client, &with_cluster(system, measure)?);
+        }
+    }
 
-    let flows: Vec<_> = (options.workloads.iter())
+    let flows: Vec<_> = (options.workloads().iter())
         .filter_map(|workload| Some((*workload, workload.driver_settings(&options.settings)?)))
         .collect();
     if flows.is_empty() {
@@ -70,8 +101,11 @@ fn measure(system: System, options: &Options, report: &mut Report) -> Result<()>
     })
 }
 
-/// Lends a new, stopped cluster, whose logs are kept if the measurement fails.
+/// Lends a new, stopped cluster, whose logs are kept if the measurement fails or is traced.
 fn with_cluster<T>(system: System, measure: impl FnOnce(&mut Cluster) -> Result<T>) -> Result<T> {
     let mut cluster = system.cluster().build()?;
+    if env::var_os(TRACE).is_some() {
+        cluster.keep_files();
+    }
     measure(&mut cluster).inspect_err(|_| cluster.keep_files())
 }

@@ -1,10 +1,14 @@
 //! The results, as Markdown tables.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
 
+use crate::catch_up::CatchUp;
+use crate::client::StockClient;
+use crate::failover::{Case, Outcome};
 use crate::flow::{Flow, Round, WarmUp};
 use crate::idle::{Idle, Rest};
 use crate::scale::{Latency, Scale};
@@ -23,6 +27,8 @@ pub struct Report {
     idle: Vec<Row>,
     scale: Vec<Row>,
     calls: Vec<Row>,
+    catch_up: Vec<Row>,
+    pub failover: BTreeMap<Case, Outcome>,
 }
 
 impl Report {
@@ -54,6 +60,19 @@ impl Report {
         self.idle.push(row);
     }
 
+    pub fn add_catch_up(&mut self, client: StockClient, catch_up: &CatchUp) {
+        self.catch_up.push(vec![
+            ("Missed", megabytes(catch_up.bytes as f64)),
+            ("Caught up in", format!("{:.1?}", catch_up.took)),
+            ("Then carries the quorum in", format!("{:.1?}", catch_up.quorum)),
+            ("Its peak RSS", megabytes(catch_up.peak_rss_bytes as f64)),
+            ("Others' peak RSS", megabytes(catch_up.others_peak_rss_bytes as f64)),
+            ("Client", client.to_string()),
+            ("Others' p99 before", format!("{:.1?}", catch_up.p99_before)),
+            ("During", format!("{:.1?}", catch_up.p99_during)),
+        ]);
+    }
+
     pub fn add_scale(&mut self, scale: &Scale) {
         let mut row = vec![
             ("Topics", scale.topics.to_string()),
@@ -70,6 +89,24 @@ impl Report {
     }
 }
 
+fn failover_row((case, outcome): (&Case, &Outcome)) -> Row {
+    let (all, others) = (&outcome.tally, &outcome.others_tally);
+    let with_others = |all: &[_], others: &[_]| format!("{} ({})", all.len(), others.len());
+    vec![
+        ("Fault", case.fault.to_string()),
+        ("Client", case.client.to_string()),
+        ("System", case.system.to_string()),
+        ("Longest delay: before", outcome.before.to_string()),
+        ("Hurt", outcome.hurt.to_string()),
+        ("Others", outcome.others.map(|delay| delay.to_string()).unwrap_or_default()),
+        ("Repeats (others')", with_others(&all.repeats, &others.repeats)),
+        ("Doubly held jobs", format!("{} of {}", all.doubly_held.len(), outcome.jobs)),
+        ("Uncounted", all.uncounted.len().to_string()),
+        ("Ack errors (others')", with_others(&all.ack_errors, &others.ack_errors)),
+        ("Produce errors", all.produce_errors.len().to_string()),
+    ]
+}
+
 fn rest_cells(rest: &Rest) -> Row {
     vec![
         ("RSS of a node", megabytes(rest.rss_bytes as f64)),
@@ -80,7 +117,8 @@ fn rest_cells(rest: &Rest) -> Row {
 
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for rows in [&self.flows, &self.idle, &self.scale, &self.calls] {
+        let failover = self.failover.iter().map(failover_row).collect();
+        for rows in [&self.flows, &self.idle, &self.scale, &self.calls, &failover, &self.catch_up] {
             let Some(first) = rows.first() else { continue };
             let mut table = Table::new();
             table

@@ -24,6 +24,13 @@ impl Spread {
     }
 }
 
+/// The least value that `percent` of the values do not exceed.
+pub fn percentile<T: Ord + Copy>(values: impl IntoIterator<Item = T>, percent: usize) -> Option<T> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort();
+    values.get((values.len() * percent).div_ceil(100).checked_sub(1)?).copied()
+}
+
 /// Whether the latest rounds were no faster than those before them.
 pub fn has_stopped_rising(rates: &[f64]) -> bool {
     let mut medians = rates.rchunks_exact(WINDOW).map(|window| Spread::of(window.iter().copied()).median);
@@ -39,6 +46,13 @@ mod tests {
         let (min, median, max) = (1.0, 2.0, 9.0);
         assert_eq!(Spread::of([9.0, 1.0, 2.0]), Spread { min, median, max });
         assert_eq!(Spread::of([9.0, 1.0, 2.0, 4.0]).median, 3.0);
+    }
+
+    #[test]
+    fn a_percentile_is_one_of_the_values() {
+        assert_eq!(percentile((1..=200).rev(), 99), Some(198));
+        assert_eq!(percentile(1..=3, 99), Some(3));
+        assert_eq!(percentile(0..0, 99), None);
     }
 
     #[test]

@@ -18,7 +18,7 @@ const CLIENT_JVM: [&str; 5] = [
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 ];
 
-#[derive(Clone, Copy, Debug, Display, ValueEnum)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 #[strum(serialize_all = "kebab-case")]
 pub enum System {
     /// Bailee on its defaults, which fsync on a quorum before confirming
@@ -31,6 +31,11 @@ impl System {
     /// If so, its rate can stand still for a while and then rise again.
     pub fn runs_on_jvm(self) -> bool {
         matches!(self, Self::Kafka)
+    }
+
+    /// If so, a client talks to one node, whichever nodes lead its partitions.
+    pub fn has_homes(self) -> bool {
+        matches!(self, Self::Bailee)
     }
 
     pub fn cluster(self) -> Builder {

@@ -44,13 +44,17 @@ pub enum Workload {
     Bulk,
     /// 24 workers that each take one record and commit it before taking the next
     OneAtATime,
+    /// Steady flows and long jobs, while a node or a worker is hurt
+    Failover,
+    /// Bailee only: a node returns after missing gigabytes
+    CatchUp,
 }
 
 impl Workload {
-    /// The settings of a round, of which a key's last value wins; `None` if it has no flow.
+    /// The settings of a round, of which a key's last value wins; `None` if it has no rounds.
     pub fn driver_settings(self, overrides: &[String]) -> Option<String> {
         let own = match self {
-            Self::Idle | Self::Scale => return None,
+            Self::Idle | Self::Scale | Self::Failover | Self::CatchUp => return None,
             Self::Bulk => BULK,
             Self::OneAtATime => ONE_AT_A_TIME,
         };
