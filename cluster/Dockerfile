@@ -24,10 +24,9 @@ FROM ${BUILDER} AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends libclang-dev
 WORKDIR /source
 COPY . .
-# The cache spares later builds the compiling of RocksDB.
-RUN --mount=type=cache,target=/cache \
-    CARGO_HOME=/cache/cargo cargo build --locked --release --package bailee --target-dir /cache/target \
-    && cluster/make-root bailee /cache/target/release/bailee /image
+RUN cargo build --locked --release --package bailee \
+    && cluster/make-root bailee target/release/bailee /image \
+    && rm -rf target
 
 FROM runtime
 COPY --from=build /image /

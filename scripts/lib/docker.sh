@@ -9,7 +9,7 @@ need_docker() {
   ((EUID == 0)) || die "a Docker engine needs root"
   need_command dockerd docker.io
   need_haproxy
-  need_packages iproute2 iptables nftables
+  need_packages dnsmasq-base iproute2 iptables nftables
   docker compose version &>/dev/null && return
   local conda=${cache:?}/docker-compose
   if [[ ! -d $conda/bin ]]; then
@@ -27,7 +27,9 @@ need_docker() {
 # Runs COMMAND beside a new engine that has the images of build_local_images. The two have network,
 # mount and process namespaces of their own, so the machine's firewall is not touched and nothing
 # outlives COMMAND. It reaches the published ports but not the internet: install what it needs first.
-with_engine() {
+with_engine() (
+  # Lives on through an interrupt, to clean up.
+  trap : INT TERM
   local folder status=0
   folder=$(mktemp -d -t bailee-engine-XXXXXX)
   # shellcheck disable=SC2016 # The inner shell expands these.
@@ -39,8 +41,8 @@ with_engine() {
     "${@:3}"' "${root:?}/scripts/lib" "$folder" "$@" || status=$?
   find /sys/fs/cgroup -depth -type d -path "*/${folder##*/}*" -delete
   rm -rf "$folder"
-  return "$status"
-}
+  exit "$status"
+)
 
 # start_engine FOLDER; only for with_engine's namespaces.
 start_engine() {
@@ -50,9 +52,11 @@ start_engine() {
   echo '{}' >"$1/daemon.json"
   unset DOCKER_CONTEXT
   export DOCKER_HOST=unix:///run/docker.sock RIG_THROWAWAY_ENGINE=1
-  # With this --dns, the name of a stopped container fails at once.
+  # The engine passes the name of a stopped container on to a DNS server, and with none in reach,
+  # clients wait out their timeouts. This one knows no name, and says so.
+  dnsmasq --conf-file=/dev/null --no-resolv --no-hosts --address=/#/
   dockerd --config-file "$1/daemon.json" --data-root "$1/data" --cgroup-parent "/${1##*/}" \
-    --exec-opt native.cgroupdriver=cgroupfs --dns 127.0.0.1 &>"$1/log" &
+    --exec-opt native.cgroupdriver=cgroupfs --bip 172.17.0.1/16 --dns 172.17.0.1 &>"$1/log" &
   engine_pid=$!
   trap stop_engine EXIT
   trap 'exit 130' INT TERM

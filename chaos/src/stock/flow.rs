@@ -37,6 +37,8 @@ pub struct Flow {
     pub crew: Crew,
     /// Records go to these in turn: one partition for each node that led any at the start.
     pub partitions: BTreeMap<NodeId, i32>,
+    /// Between records.
+    pub interval: Duration,
     producer: Program,
     /// `None` once it has stopped sending.
     next_due: Option<Instant>,
@@ -56,7 +58,17 @@ impl Flow {
         let mut crew = Crew::new(launcher, queue, mode);
         crew.hire(client_id)?;
         let (next_due, trips, errors) = (Some(Instant::now()), Vec::new(), Vec::new());
-        Ok(Self { crew, partitions, producer, next_due, trips, confirmed: 0, arrived: 0, errors })
+        Ok(Self {
+            crew,
+            partitions,
+            interval: INTERVAL,
+            producer,
+            next_due,
+            trips,
+            confirmed: 0,
+            arrived: 0,
+            errors,
+        })
     }
 
     pub fn stop_sending(&mut self) {
@@ -101,7 +113,7 @@ impl Flow {
             let partition = self.partitions.values().nth(number % self.partitions.len());
             self.producer.send(*partition.expect("the remainder is in range"), &number.to_string())?;
             self.trips.push(Trip { sent: now, arrived: None });
-            self.next_due = Some((due + INTERVAL).max(now));
+            self.next_due = Some((due + self.interval).max(now));
         }
         while let Some(event) = self.producer.poll(Duration::ZERO)? {
             match event {
