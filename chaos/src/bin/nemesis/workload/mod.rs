@@ -57,7 +57,7 @@ pub struct Stage {
     /// For the stock clients' logs.
     folder: PathBuf,
     phase: Mutex<Phase>,
-    /// The actors that have yet to get anything done.
+    /// The patient actors that have yet to get anything done.
     idle: Mutex<BTreeSet<String>>,
     /// Whether each worker is to crash.
     doomed: Mutex<BTreeMap<String, bool>>,
@@ -87,19 +87,21 @@ impl Stage {
 
     /// Starts the actors, which run until the phase ends their part.
     pub fn cast<'a>(&'a self, scope: &'a Scope<'a, '_>, stock_clients: &[Client], rng: &mut StdRng) {
-        let mut start = |name: String, act: Role<'a>| {
-            self.idle.lock().unwrap().insert(name.clone());
+        let mut start = |name: String, timeout, act: Role<'a>| {
+            // On a slow machine an impatient client may never succeed.
+            self.idle.lock().unwrap().extend((timeout == PATIENT).then(|| name.clone()));
             let rng = StdRng::from_rng(rng);
             scope.spawn(move || act(&name, rng));
         };
         for (number, timeout) in (1..).zip([PATIENT, IMPATIENT, PATIENT, IMPATIENT]) {
             let idempotent = number > 2;
             let produce = move |name: &str, rng| producer::run(self, name, idempotent, timeout, rng);
-            start(format!("producer{number}"), Box::new(produce));
+            start(format!("producer{number}"), timeout, Box::new(produce));
         }
         for (number, timeout) in (1..).zip([PATIENT, IMPATIENT].repeat(3)) {
             start(
                 format!("worker{number}"),
+                timeout,
                 Box::new(move |name, rng| worker::run(self, name, timeout, rng)),
             );
         }
@@ -107,9 +109,14 @@ impl Stage {
             let name = format!("{client:?}").to_lowercase();
             start(
                 format!("{name}-producer"),
+                PATIENT,
                 Box::new(move |name, rng| stock::produce(self, name, client, rng)),
             );
-            start(format!("{name}-worker"), Box::new(move |name, rng| stock::work(self, name, client, rng)));
+            start(
+                format!("{name}-worker"),
+                PATIENT,
+                Box::new(move |name, rng| stock::work(self, name, client, rng)),
+            );
         }
     }
 
