@@ -7,7 +7,12 @@ use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, D
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kafka_protocol::messages::{DeleteRecordsRequest, FetchRequest, ListOffsetsRequest};
+use kafka_protocol::messages::offset_for_leader_epoch_request::{
+    OffsetForLeaderPartition, OffsetForLeaderTopic,
+};
+use kafka_protocol::messages::{
+    DeleteRecordsRequest, FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest,
+};
 use kafka_protocol::records::{Record, RecordBatchDecoder};
 
 use super::{Connection, TIMEOUT_MS, Topic, check, text};
@@ -82,4 +87,10 @@ impl Connection {
         check(deleted.error_code)?;
         Ok(deleted.low_watermark)
     }
+}
+
+pub fn epoch_end_request(topic: &Topic, partition: i32) -> OffsetForLeaderEpochRequest {
+    let partitions = vec![OffsetForLeaderPartition::default().with_partition(partition)];
+    let topic = OffsetForLeaderTopic::default().with_topic(text(&topic.name)).with_partitions(partitions);
+    OffsetForLeaderEpochRequest::default().with_topics(vec![topic])
 }

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::Broker;
 use crate::share::LiveSession;
+use crate::{Broker, drain};
 
 const MAX_MEMBERS_PER_CONNECTION: usize = 100_000;
 
@@ -67,7 +67,6 @@ pub struct Client {
     pub(crate) forgets_acks_on_reconnect: AtomicBool,
     hung_up: AtomicBool,
     dismissed: CancellationToken,
-    has_produced: CancellationToken,
     _counted: TaskTrackerToken,
     members: Mutex<HashMap<MemberName, Arc<Member>>>,
 }
@@ -77,7 +76,6 @@ impl Client {
         Self {
             connection: broker.members.last_connection.fetch_add(1, Ordering::Relaxed),
             dismissed: broker.drain.closing.child_token(),
-            has_produced: CancellationToken::new(),
             _counted: broker.drain.connections.token(),
             broker,
             host: host.to_canonical(),
@@ -103,23 +101,19 @@ impl Client {
         self.forgets_acks_on_reconnect.store(true, Ordering::Relaxed);
     }
 
-    pub fn note_producing(&self) {
-        if !self.has_produced.is_cancelled() {
-            self.has_produced.cancel();
+    /// Refuses once the node is draining, and then ends the connection, which Java would never leave.
+    pub fn check_may_produce(&self) -> Result<(), Refusal> {
+        // A connection that a member also uses must wait for that member's jobs.
+        if self.broker.drain.moved.is_cancelled() && self.members.lock().is_empty() {
+            self.dismissed.cancel();
+            return Err(drain::moved());
         }
+        Ok(())
     }
 
     /// Resolves when the client should go to another node: answer what was read, and then close.
     pub async fn dismissed(&self) {
-        // A producer holds nothing, and would never leave a connection that works.
-        let producer_moved = async {
-            self.broker.drain.moved.cancelled().await;
-            self.has_produced.cancelled().await;
-            if !self.members.lock().is_empty() {
-                std::future::pending::<()>().await;
-            }
-        };
-        self.dismissed.run_until_cancelled(producer_moved).await;
+        self.dismissed.cancelled().await;
     }
 
     /// Says that no more requests will come. Those under way still take effect, but stop waiting.

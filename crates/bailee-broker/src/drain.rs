@@ -6,8 +6,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use bailee_cluster::{HOLD, within};
-use bailee_proto::{HolderId, Holders, ReadHolders};
+use bailee_proto::{HolderId, Holders, ReadHolders, Reason, Refusal};
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -20,6 +19,8 @@ use crate::share::{LiveSession, is_current};
 const LOOK: Duration = Duration::from_millis(25);
 /// A worker that fetches is told by its next fetch. One that does not is moved untold after this.
 const FETCH_PATIENCE: Duration = Duration::from_secs(1);
+/// A busy producer is told by its next request. One that learns it from a closed connection may take seconds.
+const PRODUCER_PATIENCE: Duration = Duration::from_millis(300);
 /// For the last answers to leave, and for the last leaderships to move.
 const PARTING: Duration = Duration::from_secs(2);
 
@@ -32,17 +33,26 @@ pub(crate) struct Drain {
     pub connections: TaskTracker,
 }
 
+pub(crate) fn moved() -> Refusal {
+    Reason::Moved.because("the node is stopping")
+}
+
 impl Broker {
     /// Returns once the node can stop unnoticed, or at the drain timeout: a worker that still holds
     /// records then keeps their locks. With no quorum to take over, there is nothing to wait for.
     pub async fn drain(&self) {
         let limit = self.settings.layers().duration(&table::DRAIN_TIMEOUT_MS);
         let hand_over = async {
-            if within(HOLD, self.node.begin_drain()).await.is_ok() {
-                self.drain.moved.cancel();
-                if timeout(limit, self.move_members()).await.is_err() {
-                    tracing::warn!("some workers are still busy after {limit:?}; they keep their locks");
+            let move_clients = async {
+                if self.node.begin_drain().await.is_ok() {
+                    self.drain.moved.cancel();
+                    tokio::join!(self.move_members(), sleep(PRODUCER_PATIENCE));
                 }
+            };
+            if timeout(limit, move_clients).await.is_err() {
+                tracing::warn!(
+                    "the drain has not finished in {limit:?}; workers that are still busy keep their locks"
+                );
             }
             self.drain.closing.cancel();
             self.drain.connections.close();

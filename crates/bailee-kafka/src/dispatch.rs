@@ -47,6 +47,7 @@ apis! {
     DeleteTopics 1..=6 => topics::delete_topics,
     DeleteRecords 0..=2 => offsets::delete_records,
     InitProducerId 0..=5 => produce::init_producer_id,
+    OffsetForLeaderEpoch 2..=4 => offsets::epoch_ends,
     DescribeConfigs 1..=4 => configs::describe_configs,
     CreatePartitions 0..=3 => topics::create_partitions,
     DeleteGroups 0..=3 => groups::delete,

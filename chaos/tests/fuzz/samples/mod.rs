@@ -32,6 +32,7 @@ const SAMPLES: &[(ApiKey, Make)] = &[
     (ApiKey::Produce, records::produce),
     (ApiKey::Fetch, records::fetch),
     (ApiKey::ListOffsets, records::list_offsets),
+    (ApiKey::OffsetForLeaderEpoch, records::epoch_end),
     (ApiKey::DeleteRecords, records::delete),
     (ApiKey::ShareGroupHeartbeat, share::heartbeat),
     (ApiKey::ShareFetch, share::fetch),

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use bailee_chaos::wire::log::{
-    EARLIEST, LATEST, NEWEST_TIMESTAMP, delete_records_request, fetch_request, list_offset_request,
+    EARLIEST, LATEST, NEWEST_TIMESTAMP, delete_records_request, epoch_end_request, fetch_request,
+    list_offset_request,
 };
 use bailee_chaos::wire::{batch, produce_request};
 use kafka_protocol::messages::InitProducerIdRequest;
@@ -58,5 +59,12 @@ pub fn delete(scene: &mut Scene, version: i16) -> Result<Sample> {
     let mut request = delete_records_request(scene.topic(), partition, before);
     scene.relist(&mut request.topics[0].partitions);
     scene.relist(&mut request.topics);
+    Sample::new(scene, version, request)
+}
+
+pub fn epoch_end(scene: &mut Scene, version: i16) -> Result<Sample> {
+    let partition = scene.partition();
+    let mut request = epoch_end_request(scene.topic(), partition);
+    scene.relist(&mut request.topics[0].partitions);
     Sample::new(scene, version, request)
 }

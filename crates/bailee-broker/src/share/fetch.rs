@@ -262,6 +262,12 @@ impl<'a> Poll<'a> {
         match self.broker.load(coordinator, &selections.collect::<Vec<_>>()).await {
             Ok(records) => {
                 *self.receipts.grants.entry(coordinator).or_default() += 1;
+                // With no backlog left here, the next records are as likely to be elsewhere.
+                let granted =
+                    worked.grants.iter().flat_map(|grant| &grant.ranges).map(|it| it.end - it.first);
+                if granted.sum::<u64>() < self.lanes[0].acquire.budget.records.into() {
+                    self.receipts.fetches = self.receipts.fetches.next_multiple_of(FETCHES_PER_TURN);
+                }
                 response.lock_ms = worked.lock_ms;
                 let deliveries = worked.grants.into_iter().zip(records);
                 response.deliveries = deliveries

@@ -19,7 +19,7 @@ use self::fetch::{MAX_WAIT, Poll};
 use self::session::{CLOSE, OPEN};
 pub(crate) use self::session::{LiveSession, is_current};
 use crate::client::MemberName;
-use crate::{Broker, Client};
+use crate::{Broker, Client, drain};
 
 /// Of one request. A member's locks are far fewer, and the rest would only swell the log.
 const MAX_ACK_RANGES: usize = 200_000;
@@ -167,8 +167,7 @@ impl Client {
 async fn send_away(live: &LiveSession, wait: Duration, response: &mut ShareResponse) {
     match live.redirect() {
         (false, partitions) => {
-            response.refused_fetches =
-                refuse_each(partitions, &Reason::Moved.because("the node is stopping")).collect();
+            response.refused_fetches = refuse_each(partitions, &drain::moved()).collect();
         }
         (true, _) => tokio::time::sleep(wait.min(DRAINING_WAIT)).await,
     }

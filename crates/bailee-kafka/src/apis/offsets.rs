@@ -1,4 +1,4 @@
-//! ListOffsets and DeleteRecords.
+//! ListOffsets, OffsetForLeaderEpoch and DeleteRecords.
 
 use bailee_broker::{Client, LEADER_EPOCH, Landmark};
 use bailee_proto::Reason;
@@ -9,8 +9,12 @@ use kafka_protocol::messages::delete_records_response::{
 use kafka_protocol::messages::list_offsets_response::{
     ListOffsetsPartitionResponse, ListOffsetsTopicResponse,
 };
+use kafka_protocol::messages::offset_for_leader_epoch_response::{
+    EpochEndOffset, OffsetForLeaderTopicResult,
+};
 use kafka_protocol::messages::{
-    DeleteRecordsRequest, DeleteRecordsResponse, ListOffsetsRequest, ListOffsetsResponse, RequestHeader,
+    DeleteRecordsRequest, DeleteRecordsResponse, ListOffsetsRequest, ListOffsetsResponse,
+    OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse, RequestHeader,
 };
 
 use super::{each, named_partition};
@@ -71,6 +75,38 @@ pub(crate) async fn list_offsets(
             .with_partitions(partitions.collect())
     });
     Ok(ListOffsetsResponse::default().with_topics(topics.collect()))
+}
+
+/// A log never loses its end, so every epoch reaches there. franz-go follows a draining node's hint
+/// to the new home only if this is served.
+pub(crate) async fn epoch_ends(
+    client: &Client,
+    _: &RequestHeader,
+    request: OffsetForLeaderEpochRequest,
+) -> anyhow::Result<OffsetForLeaderEpochResponse> {
+    let mut wanted = Vec::new();
+    for topic in &request.topics {
+        wanted.extend(
+            topic.partitions.iter().map(|it| (named_partition(&topic.topic, it.partition), Landmark::End)),
+        );
+    }
+    let mut ends = client.broker().find_offsets(&wanted).await.into_iter();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut ends).map(|(asked, end)| {
+            let (status, end) = Status::split(end);
+            let found = end.flatten().map(|end| (asked.leader_epoch, end.offset as i64));
+            let (epoch, end) = found.unwrap_or((NONE as i32, NONE));
+            EpochEndOffset::default()
+                .with_partition(asked.partition)
+                .with_error_code(status.code)
+                .with_leader_epoch(epoch)
+                .with_end_offset(end)
+        });
+        OffsetForLeaderTopicResult::default()
+            .with_topic(topic.topic.clone())
+            .with_partitions(partitions.collect())
+    });
+    Ok(OffsetForLeaderEpochResponse::default().with_topics(topics.collect()))
 }
 
 pub(crate) async fn delete_records(

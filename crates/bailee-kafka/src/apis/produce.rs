@@ -1,20 +1,25 @@
 //! Produce and InitProducerId.
 
 use anyhow::{Context, bail};
-use bailee_broker::{Client, NewBatch, PartitionRef, TopicRef};
-use bailee_proto::Reason;
+use bailee_broker::{Client, NewBatch, PartitionRef, Roster, TopicRef};
+use bailee_proto::{Address, Reason};
 use bytes::Bytes;
 use futures::FutureExt;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
+use kafka_protocol::messages::produce_response::{
+    NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
 use kafka_protocol::messages::{
     InitProducerIdRequest, InitProducerIdResponse, ProduceRequest, ProduceResponse, RequestHeader,
 };
 
-use super::{millis, topic_id};
+use super::metadata::VIRTUAL_BROKER;
+use super::{client_id, millis, text, topic_id};
 use crate::dispatch::{Reply, encode};
 use crate::errors::Status;
 use crate::produce_request::{self, FIRST_VERSION_BY_ID};
+
+const FIRST_VERSION_WITH_LEADER: i16 = 10;
 
 /// Returns once the batches have their places in order. With `acks` 1 as with -1, the reply waits
 /// until a quorum has them on disk.
@@ -23,7 +28,6 @@ pub(crate) async fn produce(
     header: RequestHeader,
     body: Bytes,
 ) -> anyhow::Result<Reply<'_>> {
-    client.note_producing();
     let version = header.request_api_version;
     let mut request = produce_request::decode(body, version).context("a malformed Produce request")?;
     if !(-1..=1).contains(&request.acks) {
@@ -31,6 +35,15 @@ pub(crate) async fn produce(
         return Ok(
             std::future::ready(encode(&header, &respond(request, std::iter::repeat(Err(refusal))))).boxed()
         );
+    }
+    // A producer that reads no answers would not send the records again.
+    if request.acks != 0
+        && let Err(refusal) = client.check_may_produce()
+    {
+        let response = respond(request, std::iter::repeat(Err(refusal.into())));
+        return Ok(Box::pin(
+            async move { encode(&header, &name_new_home(client, &header, response).await?) },
+        ));
     }
     let mut batches = Vec::new();
     for topic in &mut request.topic_data {
@@ -79,6 +92,25 @@ fn respond(
             .with_topic_id(topic.topic_id)
     });
     ProduceResponse::default().with_responses(topics.collect())
+}
+
+async fn name_new_home(
+    client: &Client,
+    header: &RequestHeader,
+    mut response: ProduceResponse,
+) -> anyhow::Result<ProduceResponse> {
+    if header.request_api_version >= FIRST_VERSION_WITH_LEADER {
+        let Roster { home: (_, Address { host, port }), epoch, .. } =
+            client.roster(client_id(header)).await?;
+        for partition in response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses) {
+            (partition.current_leader.leader_id, partition.current_leader.leader_epoch) =
+                (VIRTUAL_BROKER, epoch as i32);
+        }
+        let home =
+            NodeEndpoint::default().with_node_id(VIRTUAL_BROKER).with_host(text(host)).with_port(port as i32);
+        response.node_endpoints.push(home);
+    }
+    Ok(response)
 }
 
 pub(crate) async fn init_producer_id(

@@ -5,7 +5,7 @@ use bailee_chaos::queue::{DELIVERY_LIMIT, Queue, unique};
 use bailee_chaos::record::delivered;
 use bailee_chaos::wait::eventually;
 use bailee_chaos::wire::groups::{delete_group_request, progress_request};
-use bailee_chaos::wire::log::{LATEST, delete_records_request, list_offset_request};
+use bailee_chaos::wire::log::{LATEST, delete_records_request, epoch_end_request, list_offset_request};
 use bailee_chaos::wire::settings::{describe_settings_request, set_request};
 use bailee_chaos::wire::topics::{delete_topic_request, describe_partitions_request, grow_topic_request};
 use bailee_chaos::wire::{Resource, assert_refused, check, create_topic_request};
@@ -80,6 +80,15 @@ pub fn delete_records(queue: &Queue, version: i16) -> Result<()> {
     let deleted = &response.topics[0].partitions[0];
     assert_eq!((deleted.error_code, deleted.low_watermark), (0, 2));
     assert_eq!(queue.offsets(0)?, 2..3);
+    Ok(())
+}
+
+pub fn epoch_end(queue: &Queue, version: i16) -> Result<()> {
+    let queue = Queue::create(queue.node, 1)?;
+    queue.fill(3)?;
+    let response = queue.connect()?.call(version, &epoch_end_request(&queue.topic, 0))?;
+    let found = &response.topics[0].partitions[0];
+    assert_eq!((found.error_code, found.leader_epoch, found.end_offset), (0, 0, 3));
     Ok(())
 }
 

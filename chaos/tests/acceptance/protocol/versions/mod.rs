@@ -31,6 +31,7 @@ const APIS: [(ApiKey, RangeInclusive<i16>, Exercise); 26] = [
     (ApiKey::ListPartitionReassignments, 0..=0, admin::list_reassignments),
     (ApiKey::DescribeCluster, 0..=2, admin::describe_cluster),
     (ApiKey::ListOffsets, 2..=7, admin::list_offsets),
+    (ApiKey::OffsetForLeaderEpoch, 2..=4, admin::epoch_end),
     (ApiKey::DeleteRecords, 2..=2, admin::delete_records),
     (ApiKey::IncrementalAlterConfigs, 0..=1, admin::alter_configs),
     (ApiKey::DescribeConfigs, 1..=4, admin::describe_configs),
