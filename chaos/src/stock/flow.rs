@@ -77,8 +77,11 @@ impl Flow {
 
     /// Whether a record sent after `time` has arrived, and every one before it.
     pub fn has_passed(&self, time: Instant) -> bool {
-        let oldest_missing = self.trips.iter().position(|trip| trip.arrived.is_none());
-        self.trips[..oldest_missing.unwrap_or(self.trips.len())].last().is_some_and(|trip| trip.sent > time)
+        self.trips[..self.first_missing()].last().is_some_and(|trip| trip.sent > time)
+    }
+
+    fn first_missing(&self) -> usize {
+        self.trips.iter().take_while(|trip| trip.arrived.is_some()).count()
     }
 
     /// Whether every record has been confirmed to the producer and delivered, or else refused.
@@ -96,7 +99,8 @@ impl Flow {
     }
 
     pub(super) fn progress(&self) -> String {
-        format!("{} sent, {} confirmed, {} arrived", self.trips.len(), self.confirmed, self.arrived)
+        let (sent, missing) = (self.trips.len(), self.first_missing());
+        format!("{sent} sent, {} confirmed, {} arrived, all below {missing}", self.confirmed, self.arrived)
     }
 
     /// Like [`Crew::dismiss`], with the producer.
