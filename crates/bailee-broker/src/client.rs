@@ -65,6 +65,7 @@ pub struct Client {
     /// No answer can reach the client any more.
     pub(crate) ended: CancellationToken,
     pub(crate) forgets_acks_on_reconnect: AtomicBool,
+    moves_hastily: AtomicBool,
     hung_up: AtomicBool,
     dismissed: CancellationToken,
     _counted: TaskTrackerToken,
@@ -82,6 +83,7 @@ impl Client {
             listener,
             ended: CancellationToken::new(),
             forgets_acks_on_reconnect: AtomicBool::new(false),
+            moves_hastily: AtomicBool::new(false),
             hung_up: AtomicBool::new(false),
             members: Mutex::default(),
         }
@@ -99,6 +101,16 @@ impl Client {
     /// session, so that a new connection is the only sign of it.
     pub fn set_forgets_acks_on_reconnect(&self) {
         self.forgets_acks_on_reconnect.store(true, Ordering::Relaxed);
+    }
+
+    /// For a client that breaks its connection as soon as it learns of a new home, and so loses its
+    /// session if a fetch is under way. Only a refusal with no address makes it pause first.
+    pub fn set_moves_hastily(&self) {
+        self.moves_hastily.store(true, Ordering::Relaxed);
+    }
+
+    pub fn moves_hastily(&self) -> bool {
+        self.moves_hastily.load(Ordering::Relaxed)
     }
 
     /// Refuses once the node is draining, and then ends the connection, which Java would never leave.

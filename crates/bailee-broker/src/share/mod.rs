@@ -156,7 +156,7 @@ impl Client {
             response.lock_ms = self.broker.node.catalogue(|catalogue| catalogue.rules(&name.0).lock_ms);
         }
         if let Some(wait) = wait.filter(|_| moved.is_cancelled() && response.deliveries.is_empty()) {
-            send_away(live, if has_acks { Duration::ZERO } else { wait }, &mut response).await;
+            send_away(self, live, if has_acks { Duration::ZERO } else { wait }, &mut response).await;
         }
         Ok(response)
     }
@@ -164,12 +164,12 @@ impl Client {
 
 /// Tells a fetching client of its new home. Java keeps a connection that works all the same, and
 /// gets empty answers until the drain closes it.
-async fn send_away(live: &LiveSession, wait: Duration, response: &mut ShareResponse) {
+async fn send_away(client: &Client, live: &LiveSession, wait: Duration, response: &mut ShareResponse) {
     match live.redirect() {
-        (false, partitions) => {
+        (was_told, partitions) if !was_told || client.moves_hastily() => {
             response.refused_fetches = refuse_each(partitions, &drain::moved()).collect();
         }
-        (true, _) => tokio::time::sleep(wait.min(DRAINING_WAIT)).await,
+        _ => tokio::time::sleep(wait.min(DRAINING_WAIT)).await,
     }
 }
 

@@ -77,8 +77,8 @@ pub(crate) async fn list_offsets(
     Ok(ListOffsetsResponse::default().with_topics(topics.collect()))
 }
 
-/// A log never loses its end, so every epoch reaches there. franz-go follows a draining node's hint
-/// to the new home only if this is served.
+/// A log never loses its end, so every epoch reaches there. franz-go's producer follows a draining
+/// node's hint to the new home only if this is served.
 pub(crate) async fn epoch_ends(
     client: &Client,
     _: &RequestHeader,

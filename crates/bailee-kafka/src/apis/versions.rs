@@ -7,6 +7,8 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, 
 
 use crate::dispatch::APIS;
 
+const FRANZ_GO: &str = "kgo";
+
 pub(crate) async fn api_versions(
     client: &Client,
     _: &RequestHeader,
@@ -18,6 +20,9 @@ pub(crate) async fn api_versions(
     }
     if is_librdkafka(&request.client_software_name, &request.client_software_version) {
         client.set_forgets_acks_on_reconnect();
+    }
+    if request.client_software_name.as_str() == FRANZ_GO {
+        client.set_moves_hastily();
     }
     Ok(ApiVersionsResponse::default().with_api_keys(advertised().collect()))
 }
