@@ -21,7 +21,7 @@ const LOOK: Duration = Duration::from_millis(25);
 const FETCH_PATIENCE: Duration = Duration::from_secs(1);
 /// A busy producer is told by its next request. One that learns it from a closed connection may take seconds.
 const PRODUCER_PATIENCE: Duration = Duration::from_millis(300);
-/// For the last answers to leave, and for the last leaderships to move.
+/// For the last answers to leave.
 const PARTING: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -48,6 +48,9 @@ impl Broker {
                     self.drain.moved.cancel();
                     tokio::join!(self.move_members(), sleep(PRODUCER_PATIENCE));
                 }
+                while self.node.leads_any() {
+                    sleep(LOOK).await;
+                }
             };
             if timeout(limit, move_clients).await.is_err() {
                 tracing::warn!(
@@ -56,13 +59,7 @@ impl Broker {
             }
             self.drain.closing.cancel();
             self.drain.connections.close();
-            let part = async {
-                self.drain.connections.wait().await;
-                while self.node.leads_any() {
-                    sleep(LOOK).await;
-                }
-            };
-            drop(timeout(PARTING, part).await);
+            drop(timeout(PARTING, self.drain.connections.wait()).await);
         };
         tokio::select! {
             biased;

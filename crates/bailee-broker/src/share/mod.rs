@@ -155,7 +155,8 @@ impl Client {
         if response.lock_ms == 0 {
             response.lock_ms = self.broker.node.catalogue(|catalogue| catalogue.rules(&name.0).lock_ms);
         }
-        if let Some(wait) = wait.filter(|_| moved.is_cancelled() && response.deliveries.is_empty()) {
+        let may_leave = || response.deliveries.is_empty() && !live.may_be_owed_a_grant();
+        if let Some(wait) = wait.filter(|_| moved.is_cancelled() && may_leave()) {
             send_away(self, live, if has_acks { Duration::ZERO } else { wait }, &mut response).await;
         }
         Ok(response)

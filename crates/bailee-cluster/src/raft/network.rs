@@ -108,7 +108,19 @@ impl RaftNetworkV2<Types> for Route {
                 CoordinatorId::GROUP => requests.boxed(),
                 _ => delay_commit_notices(requests).boxed(),
             };
-            Ok(requests.map(|request| self.append(request)).buffered(PIPELINE_DEPTH).boxed())
+            // Requests that took different ways could overtake each other, which Raft would take for
+            // a follower that lost entries. So the stream ends when the way changes.
+            let route = &*self;
+            let way = move || route.network.peers.health().way_to(route.to.node());
+            let first_way = way();
+            let append = move |request| {
+                if way() == first_way {
+                    route.append(request).left_future()
+                } else {
+                    std::future::ready(Err(Self::unreachable(route.to).into())).right_future()
+                }
+            };
+            Ok(requests.map(append).buffered(PIPELINE_DEPTH).boxed())
         })
     }
 
