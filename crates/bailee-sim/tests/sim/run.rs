@@ -134,7 +134,8 @@ async fn settle(world: &World) -> Result<Result<usize>> {
         let line = line.with_context(|| format!("node {} not ready", machine.id))?;
         let stored = line.call(clients::read_if_drained).await.context("a broken connection")??;
         let stored = stored.context("the queue not drained")?;
-        if let Err(broken) = check::safety(&world.history.borrow(), &stored) {
+        let verdict = check::safety(&world.history.borrow(), &stored);
+        if let Err(broken) = verdict {
             // A late append may have come after this node was read.
             let again = line.call(clients::read_if_drained).await.context("a broken connection")??;
             ensure!(again == Some(stored), "the log still changing");
