@@ -13,7 +13,7 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsRequest};
 type Exercise = fn(&Queue, i16) -> Result<()>;
 
 /// Each API, versions that stock clients need of it, and how to try one.
-const APIS: [(ApiKey, RangeInclusive<i16>, Exercise); 26] = [
+const APIS: [(ApiKey, RangeInclusive<i16>, Exercise); 27] = [
     (ApiKey::ApiVersions, 0..=4, clients::api_versions),
     (ApiKey::Metadata, 4..=13, clients::metadata),
     (ApiKey::Produce, 0..=10, clients::produce),
