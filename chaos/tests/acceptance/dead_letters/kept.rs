@@ -50,6 +50,8 @@ fn a_dead_letter_outlives_every_kind_of_retention_and_a_restart() {
             await_start(&queue, 0, 3)?;
             cases.push((queue, target, held));
         }
+        // Or the copies would be deleted too, perhaps before they are read.
+        cases[0].0.connect()?.set(Resource::Cluster, &[(DEFAULT_RETENTION, "-1")])?;
         cluster.terminate(1)?;
         start_all(cluster)?;
 
