@@ -71,5 +71,8 @@ fn a_member_that_lost_its_database_does_not_start_afresh() {
     fs::remove_dir_all(&database).unwrap();
     assert_refused(root.path(), OWNER, "lost its db/");
     fs::create_dir(&database).unwrap();
-    assert_refused(root.path(), OWNER, "cannot be opened");
+    let refusal = Folder::claim(root.path(), OWNER).unwrap().open_store().err().unwrap().to_string();
+    assert!(refusal.contains("is damaged"), "{refusal}");
+    // The verdict stands without another look at the database.
+    assert!(Folder::claim(root.path(), OWNER).err().unwrap().to_string().contains("is damaged"));
 }
