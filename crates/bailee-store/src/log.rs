@@ -82,7 +82,7 @@ impl Log {
         entries: impl Iterator<Item = Entry>,
         done: impl FnOnce(io::Result<()>) + Send + 'static,
     ) {
-        let entries: Arc<[_]> = entries.map(Arc::new).collect();
+        let entries: Arc<[_]> = entries.map(crate::tail::detach).collect();
         let (coordinator, tail, written) = (self.coordinator, self.store.tail.clone(), entries.clone());
         tail.insert(coordinator, &entries);
         if let Some(last) = entries.last() {

@@ -13,8 +13,22 @@ use parking_lot::Mutex;
 use prost::Message;
 
 const MAX_BYTES: usize = 48 << 20;
-/// Charged for each entry's allocations, and for its share of the buffer it arrived in.
+/// Charged for each entry's allocations.
 const ENTRY_OVERHEAD_BYTES: usize = 1024;
+/// A part this large fills much of the buffer that it arrived in.
+const SHARED_FROM_BYTES: usize = 128 << 10;
+
+/// Copies the entry's small parts. Each would else keep a whole network buffer alive, which during a
+/// snapshot transfer is a megabyte or more.
+pub(crate) fn detach(mut entry: Entry) -> Arc<Entry> {
+    if let Some(proposal) = &mut entry.proposal {
+        let parts = proposal.batches.iter_mut().map(|batch| &mut batch.data).chain([&mut proposal.round]);
+        for part in parts.filter(|part| part.len() < SHARED_FROM_BYTES) {
+            *part = Bytes::copy_from_slice(part);
+        }
+    }
+    Arc::new(entry)
+}
 
 #[derive(Default)]
 pub(crate) struct Tail(Mutex<Entries>);
@@ -84,5 +98,24 @@ impl Entries {
         if self.by_index.get(&(coordinator, id.index)).is_some_and(|entry| entry.id == id) {
             self.by_index.remove(&(coordinator, id.index));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bailee_proto::{Proposal, SlottedBatch};
+
+    use super::*;
+
+    #[test]
+    fn a_small_entry_lets_go_of_the_buffer_that_it_arrived_in() {
+        let buffer = Bytes::from(vec![7; 1 << 20]);
+        let batches = vec![SlottedBatch { data: buffer.slice(100..300), ..SlottedBatch::default() }];
+        let proposal = Some(Proposal { round: buffer.slice(..100), batches });
+        let entry = Entry { proposal, ..Entry::default() };
+        let encoded = entry.encode_to_vec();
+        let kept = detach(entry);
+        assert!(buffer.is_unique());
+        assert_eq!(kept.encode_to_vec(), encoded);
     }
 }

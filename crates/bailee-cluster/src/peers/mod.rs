@@ -40,6 +40,8 @@ const AFTER_STALL: Duration = Duration::from_secs(5);
 pub(crate) struct Peers {
     pub own: ReplicaId,
     pub leaders: Leaders,
+    /// Held by the one snapshot transfer that may send batches from this node.
+    pub transfer_turn: tokio::sync::Mutex<()>,
     others: BTreeMap<NodeId, Peer>,
     health: watch::Sender<Health>,
     rhythm: Mutex<Rhythm>,
@@ -63,6 +65,7 @@ impl Peers {
         Self {
             own,
             leaders: Leaders::new(charter),
+            transfer_turn: tokio::sync::Mutex::default(),
             others: others.map(peer).collect(),
             health: watch::Sender::new(Health::new(own, &charter.founders)),
             rhythm: Mutex::new(Rhythm { last_beat: Instant::now(), steady_from: Instant::now() }),
@@ -72,6 +75,11 @@ impl Peers {
     /// Changes wait while this is held.
     pub fn health(&self) -> watch::Ref<'_, Health> {
         self.health.borrow()
+    }
+
+    pub fn are_all_up(&self) -> bool {
+        let health = self.health();
+        self.others.keys().all(|&node| health.is_up(node))
     }
 
     pub fn watch_health(&self) -> watch::Receiver<Health> {

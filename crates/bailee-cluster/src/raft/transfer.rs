@@ -6,6 +6,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use bailee_core::share::batch_of_row;
 use bailee_proto::snapshot_part::Kind;
@@ -18,6 +19,7 @@ use openraft::alias::{SnapshotOf, VoteOf};
 use openraft::errors::{ErrorSource, StreamingError};
 use openraft::{Snapshot, StorageError};
 use tokio::sync::{Mutex, RwLock};
+use tokio::time::{Instant, sleep};
 
 use super::convert::Convert;
 use super::network::Route;
@@ -25,6 +27,11 @@ use super::{Raft, Types};
 use crate::blocking;
 
 const PART_BYTES: usize = 1 << 20;
+/// After a part of batches a sender rests this many times as long as it took, which leaves most of
+/// the disks and cores to clients.
+const REST_FACTOR: u32 = 4;
+/// A part that met a stall must not prolong it.
+const MAX_REST: Duration = Duration::from_millis(200);
 
 /// The transfers of one replica.
 pub(crate) struct Transfers {
@@ -130,9 +137,16 @@ pub(super) async fn send(
     while let Some(last) = rows.last().cloned() {
         let mut lacking = send(Kind::Rows(RowPage { rows })).await?.lacking;
         while !lacking.is_empty() {
+            let peers = &route.network.peers;
+            let _turn = peers.transfer_turn.lock().await;
+            let began = Instant::now();
             let batches;
             (batches, lacking) = read(&view, |view| read_part(view, lacking)).await?;
             send(Kind::Batches(StoredBatches { batches })).await?;
+            // With a node missing, the receiver may be needed for a quorum.
+            if peers.are_all_up() {
+                sleep((began.elapsed() * REST_FACTOR).min(MAX_REST)).await;
+            }
         }
         rows = read(&view, move |view| view.page(Some(&last))).await?;
     }
