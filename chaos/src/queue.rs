@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::ops::Range;
 
 use anyhow::Result;
+use kafka_protocol::records::Record;
 use uuid::Uuid;
 
 use crate::record::{Delivery, Stored, records};
@@ -16,6 +17,13 @@ pub const LOCK_DURATION: &str = "share.record.lock.duration.ms";
 pub const DELIVERY_LIMIT: &str = "share.delivery.count.limit";
 pub const HEARTBEAT_INTERVAL: &str = "share.heartbeat.interval.ms";
 pub const LOCK_CAP: &str = "share.partition.max.record.locks";
+pub const FAIR_GRANTS: &str = "bailee.fair.grants";
+pub const BACKOFF: &str = "bailee.retry.backoff.ms";
+pub const BACKOFF_MAX: &str = "bailee.retry.backoff.max.ms";
+pub const DELAY: &str = "bailee.delivery.delay.ms";
+pub const ORDERING: &str = "bailee.ordering";
+pub const PAUSED: &str = "bailee.paused";
+pub const RATE_LIMIT: &str = "bailee.rate.limit";
 
 /// Outlasts [`PATIENCE`](crate::wait::PATIENCE), so that no test passes thanks to an expired lock.
 pub const LONG_LOCK: &str = "60000";
@@ -91,6 +99,19 @@ impl Queue {
     pub fn produce(&self, partition: i32, values: &[impl AsRef<str>]) -> Result<Vec<Stored>> {
         let first = self.connect()?.produce(&self.topic, partition, batch::plain(values))?;
         Ok(stored_at(partition, first, values))
+    }
+
+    /// Appends one batch of records with keys or headers.
+    pub fn produce_records(
+        &self,
+        partition: i32,
+        records: impl IntoIterator<Item = Record>,
+    ) -> Result<Vec<Stored>> {
+        let records = Vec::from_iter(records);
+        let values = records.iter().map(|record| record.value.clone().unwrap_or_default());
+        let values = values.map(|value| String::from_utf8(value.into())).collect::<Result<Vec<_>, _>>()?;
+        let first = self.connect()?.produce(&self.topic, partition, batch::of(records))?;
+        Ok(stored_at(partition, first, &values))
     }
 
     /// Appends `value` exactly once, however often the cluster fails to answer.

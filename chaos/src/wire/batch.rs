@@ -5,6 +5,11 @@ use kafka_protocol::records::{
     Compression, NO_PARTITION_LEADER_EPOCH, Record, RecordBatchEncoder, RecordEncodeOptions, TimestampType,
 };
 
+use super::text;
+
+/// The header that holds a record back until a time.
+pub const DELIVER_AT: &str = "bailee-deliver-at";
+
 // Where the fields of a batch's header begin.
 pub const LENGTH: usize = 8;
 pub const MAGIC: usize = 16;
@@ -30,6 +35,24 @@ impl Sequence {
     }
 }
 
+/// A record with what decides when a group gets it.
+#[derive(Clone, Debug, Default)]
+pub struct NewRecord {
+    pub key: Option<String>,
+    pub value: String,
+    pub deliver_at_ms: Option<u64>,
+}
+
+impl From<&NewRecord> for Record {
+    fn from(new: &NewRecord) -> Self {
+        let record = match new.deliver_at_ms {
+            Some(time) => timed(&new.value, time),
+            None => record(&new.value),
+        };
+        Self { key: new.key.clone().map(Bytes::from), ..record }
+    }
+}
+
 /// An uncompressed batch from a producer that is not idempotent.
 pub fn plain(values: &[impl AsRef<str>]) -> Bytes {
     sequenced(Sequence::NONE, values)
@@ -46,8 +69,13 @@ pub fn sequenced(sequence: Sequence, values: &[impl AsRef<str>]) -> Bytes {
 }
 
 /// Like [`plain`], for records with keys, headers or timestamps of their own.
-pub fn of(records: impl IntoIterator<Item = Record>) -> Bytes {
-    encode(Sequence::NONE, records)
+pub fn of(records: impl IntoIterator<Item = impl Into<Record>>) -> Bytes {
+    encode(Sequence::NONE, records.into_iter().map(Into::into))
+}
+
+/// The wall clock, as timestamps and [`DELIVER_AT`] count it.
+pub fn now_ms() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
 /// A record with only a value, stamped now.
@@ -62,7 +90,7 @@ pub fn record(value: &str) -> Record {
         timestamp_type: TimestampType::Creation,
         offset: 0,
         sequence: Sequence::NONE.first,
-        timestamp: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64,
+        timestamp: now_ms() as i64,
         key: None,
         value: Some(Bytes::copy_from_slice(value.as_bytes())),
         headers: Default::default(),
@@ -73,6 +101,17 @@ pub fn record(value: &str) -> Record {
 pub fn aged(value: &str, age_ms: i64) -> Record {
     let record = record(value);
     Record { timestamp: record.timestamp - age_ms, ..record }
+}
+
+pub fn keyed(key: &str, value: &str) -> Record {
+    Record { key: Some(Bytes::copy_from_slice(key.as_bytes())), ..record(value) }
+}
+
+/// A record whose [`DELIVER_AT`] header says `time`, which need not be a number.
+pub fn timed(value: &str, time: impl ToString) -> Record {
+    let mut record = record(value);
+    record.headers.insert(text(DELIVER_AT), Some(time.to_string().into()));
+    record
 }
 
 fn encode(sequence: Sequence, records: impl IntoIterator<Item = Record>) -> Bytes {
