@@ -1,36 +1,42 @@
 //! A producer and workers that lose acknowledgements as stock clients do, and an administrator.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bailee_batch::{Builder, Record};
+use bailee_batch::{Builder, Header, Record};
 use bailee_broker::{
     Client, Fetch, Landmark, NewBatch, NewTopic, PartitionRef, ReadRequest, Resource, ShareRequest, TopicRef,
 };
 use bailee_proto::{
-    Ack, AckRange, Budget, Heartbeat, PartitionAcks, PartitionId, Reason, Refusal, SettingChange,
-    Subscription,
+    Ack, AckRange, Budget, Heartbeat, PartitionAcks, PartitionId, Reason, Refusal, Subscription,
 };
 use rand::seq::IndexedRandom;
 use tokio::time::sleep;
 
-use crate::history::{Delivery, History, Place, Stored, Value, WorkerId, now_ms};
-use crate::machine::{Line, Machine};
+use crate::features::{Features, is_withheld, setting};
+use crate::history::{Delivery, History, Place, Sent, Stored, Value, WorkerId, now_ms};
+use crate::machine::{EPOCH_MS, Line, Machine};
+use crate::operator::list_dead;
 
 pub const LOCK_MS: u64 = 4000;
 pub const DELIVERY_LIMIT: u32 = 4;
+pub const WORKERS: u64 = 4;
 /// One more than a coordinator takes in a run.
 const PARTITIONS: u32 = 9;
-const GROUP: &str = "workers";
-const JOBS: &str = "jobs";
+pub const GROUP: &str = "workers";
+pub const JOBS: &str = "jobs";
 const DEAD: &str = "dlq.jobs";
 const HEARTBEAT_MS: u64 = 500;
+const DELIVER_AT: &str = "bailee-deliver-at";
+const KEYS: u8 = 3;
 
 #[derive(Default)]
 pub struct World {
     pub machines: Vec<Rc<Machine>>,
+    pub features: Features,
     pub history: RefCell<History>,
     /// No more records are produced, and workers accept all that they get.
     pub calm: Cell<bool>,
@@ -53,7 +59,7 @@ impl World {
     }
 }
 
-async fn pause(ms: std::ops::Range<u64>) {
+pub async fn pause(ms: std::ops::Range<u64>) {
     sleep(Duration::from_millis(rand::random_range(ms))).await;
 }
 
@@ -62,7 +68,7 @@ fn partition(topic: &'static str, index: u32) -> PartitionRef<'static> {
 }
 
 pub async fn create_queue(client: &Client) -> Result<(), Refusal> {
-    let change = |(name, value): (&str, String)| SettingChange { name: name.into(), value: Some(value) };
+    let change = |(name, value): (&str, String)| setting(name, value);
     let changes = [
         ("share.auto.offset.reset", "earliest".into()),
         ("share.record.lock.duration.ms", LOCK_MS.to_string()),
@@ -93,7 +99,7 @@ pub async fn produce(world: Rc<World>) {
         let (line, index) = (world.connect().await, rand::random_range(0..PARTITIONS));
         let values: Vec<Value> = (0..rand::random_range(1..5)).map(|_| world.new_id().into()).collect();
         let mut batch = Builder::new(0);
-        assert!(values.iter().all(|value| batch.try_push(None, Some(&value.to_be_bytes()), &[], usize::MAX)));
+        values.iter().for_each(|&value| push(&world, &mut batch, value));
         let batch = NewBatch { partition: partition(JOBS, index), data: batch.finish() };
         let send = async |client: &Client| {
             client.broker().produce(vec![batch], Duration::ZERO).await.await.remove(0)
@@ -109,29 +115,54 @@ pub async fn produce(world: Rc<World>) {
     }
 }
 
+/// Most records have a key. Some ask for a time, which may be past.
+fn push(world: &World, batch: &mut Builder, value: Value) {
+    let key = rand::random_ratio(3, 4).then(|| rand::random_range(0..KEYS));
+    let is_timed = world.features.timed && rand::random_ratio(1, 4);
+    let due = is_timed.then(|| (now_ms() + rand::random_range(0..3000)).saturating_sub(500));
+    world.history.borrow_mut().sent.insert(value, Sent { at: now_ms(), key, due });
+    let time = due.filter(|_| !is_withheld(DELIVER_AT)).map(|due| (EPOCH_MS + due).to_string());
+    let header = time.as_ref().map(|time| Header { key: DELIVER_AT, value: Some(time.as_bytes()) });
+    let key = key.as_ref().map(std::slice::from_ref);
+    assert!(batch.try_push(key, Some(&value.to_be_bytes()), header.as_slice(), usize::MAX));
+}
+
 /// One life after another.
 pub async fn work(world: Rc<World>) {
     loop {
         let (id, line) = (world.new_id(), world.connect().await);
-        let (left, assigned, unsettled) = Default::default();
-        let epochs = (0, 0);
-        Worker { world: world.clone(), id, line, left, assigned, epochs, heartbeat_due: 0, unsettled }
-            .live()
-            .await;
+        let worker = Worker {
+            world: world.clone(),
+            id,
+            born_at: now_ms(),
+            line,
+            left: Vec::new(),
+            assigned: Vec::new(),
+            epochs: (0, 0),
+            has_restarted: false,
+            heartbeat_due: 0,
+            unsettled: Vec::new(),
+            last_served: BTreeMap::new(),
+        };
+        worker.live().await;
     }
 }
 
 struct Worker {
     world: Rc<World>,
     id: WorkerId,
+    born_at: u64,
     line: Line,
     /// Kept open, since hanging up would show the worker as gone.
     left: Vec<Line>,
     assigned: Vec<PartitionId>,
     /// Of the member and of its session.
     epochs: (i32, i32),
+    has_restarted: bool,
     heartbeat_due: u64,
     unsettled: Vec<(PartitionId, u64, Ack)>,
+    /// When it last asked for records of each partition, and got some.
+    last_served: BTreeMap<u32, u64>,
 }
 
 impl Worker {
@@ -149,7 +180,9 @@ impl Worker {
             }
             pause(1..20).await;
         }
-        for fate in self.world.history.borrow_mut().records.values_mut() {
+        let mut history = self.world.history.borrow_mut();
+        history.upsets.push(now_ms());
+        for fate in history.records.values_mut() {
             fate.given_up.entry(self.id).or_insert(now_ms());
         }
     }
@@ -190,12 +223,16 @@ impl Worker {
             let mut history = self.world.history.borrow_mut();
             let fate = history.records.entry((partition.index, offset)).or_default();
             fate.accept_sent |= ack == Ack::Accept;
+            if ack != Ack::Release {
+                fate.first_verdict_at.get_or_insert(asked_at);
+            }
             if ack != Ack::Accept {
                 fate.given_up.entry(self.id).or_insert(asked_at);
             }
         }
         let Some(Ok(response)) = self.call(async |client| client.share(request).await).await else {
-            self.epochs.1 = 0;
+            (self.epochs.1, self.has_restarted) = (0, true);
+            self.world.history.borrow_mut().upsets.push(now_ms());
             return false;
         };
         self.epochs.1 += 1;
@@ -216,7 +253,8 @@ impl Worker {
             }
         }
         for delivery in &response.deliveries {
-            let mut values = std::collections::BTreeMap::new();
+            let mut values = BTreeMap::new();
+            let last_served = self.last_served.insert(delivery.partition.index, asked_at);
             visit_records(&delivery.batches, |offset, record| values.extend([(offset, value_of(&record))]));
             for (offset, count) in
                 delivery.ranges.iter().flat_map(|it| it.offsets().map(|at| (at, it.delivery_count)))
@@ -227,6 +265,8 @@ impl Worker {
                     value: values[&offset],
                     asked_at,
                     received_at: now_ms(),
+                    granted_after: last_served.filter(|_| count == 1).unwrap_or(self.born_at),
+                    after_restart: self.has_restarted,
                 };
                 history
                     .records
@@ -258,7 +298,13 @@ impl Worker {
         let fetch = fetches.then(|| Fetch {
             add: self.assigned.clone(),
             forget: Vec::new(),
-            budget: Budget { records, bytes: u32::MAX, exact: rand::random(), cohort_records: records },
+            budget: Budget {
+                records,
+                bytes: u32::MAX,
+                exact: rand::random(),
+                cohort_records: records,
+                ..Budget::default()
+            },
             min_bytes: 1,
             wait: Duration::from_millis(HEARTBEAT_MS),
         });
@@ -295,7 +341,7 @@ pub async fn read_if_drained(client: &Client) -> Result<Option<Stored>, Refusal>
             stored.ends.push(log.end_offset);
         }
     }
-    Ok(Some(stored))
+    Ok(Some(Stored { listed: list_dead(client).await?, ..stored }))
 }
 
 fn dead_letter(record: &Record) -> (Place, Value, u32) {

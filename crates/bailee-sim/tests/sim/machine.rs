@@ -23,7 +23,7 @@ use turmoil::net::{TcpListener, TcpStream};
 const PEER_PORT: u16 = 9093;
 /// Enough for a fetch to span coordinators and for dead letters to cross them.
 const SHARE_COORDINATORS: u32 = 3;
-const EPOCH_MS: u64 = 1_800_000_000_000;
+pub const EPOCH_MS: u64 = 1_800_000_000_000;
 
 type Job = Box<dyn FnOnce(Rc<Client>) -> LocalBoxFuture<'static, ()>>;
 

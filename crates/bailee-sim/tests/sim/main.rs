@@ -1,16 +1,18 @@
 //! Whole clusters in one thread: the real store, Raft, coordinators and broker, under a simulated
 //! clock and network, with a disk whose writes are delayed, and lost at a crash.
 //!
-//! A seed decides everything. `SEEDS=100` or `SEEDS=100..200` chooses which to run, and `SEED=7`
-//! replays one with the nodes' logs. Each runs in a process of its own, since libraries keep their
-//! random state in globals.
+//! A seed decides everything, the queue's features included. `SEEDS=100` or `SEEDS=100..200` chooses
+//! which to run, and `SEED=7` replays one with the nodes' logs. Each runs in a process of its own,
+//! since libraries keep their random state in globals.
 
 mod check;
 mod clients;
 mod entropy;
+mod features;
 mod history;
 mod machine;
 mod nemesis;
+mod operator;
 mod run;
 
 use std::env;

@@ -8,7 +8,8 @@ use futures::FutureExt;
 use rand::seq::IndexedRandom;
 use turmoil::Sim;
 
-use crate::machine::{Machine, host_name};
+use crate::clients::World;
+use crate::machine::host_name;
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -42,25 +43,28 @@ const WEIGHTS: [(Fault, u32); 12] = [
 ];
 
 pub struct Nemesis {
-    machines: Vec<Rc<Machine>>,
+    world: Rc<World>,
     off: BTreeSet<usize>,
     rebuilding: Option<usize>,
 }
 
 impl Nemesis {
-    pub fn new(machines: Vec<Rc<Machine>>) -> Self {
-        Self { machines, off: BTreeSet::new(), rebuilding: None }
+    pub fn new(world: Rc<World>) -> Self {
+        Self { world, off: BTreeSet::new(), rebuilding: None }
     }
 
     pub fn strike(&mut self, sim: &mut Sim) -> std::io::Result<()> {
         let (fault, _) = *WEIGHTS.choose_weighted(&mut rand::rng(), |&(_, weight)| weight).unwrap();
-        let victim = rand::random_range(0..self.machines.len());
-        let other = (victim + rand::random_range(1..self.machines.len())) % self.machines.len();
-        let (machine, name, other) = (self.machines[victim].clone(), self.name(victim), self.name(other));
+        let victim = rand::random_range(0..self.world.machines.len());
+        let other = (victim + rand::random_range(1..self.world.machines.len())) % self.world.machines.len();
+        let (machine, name, other) =
+            (self.world.machines[victim].clone(), self.name(victim), self.name(other));
         tracing::info!("{:?}: {fault:?} {name} (and {other})", sim.elapsed());
+        let now_ms = sim.elapsed().as_millis() as u64;
+        self.note_upset(sim);
         match fault {
             Fault::Kill => self.switch_off(sim, victim),
-            Fault::PowerCut => (0..self.machines.len()).for_each(|victim| self.switch_off(sim, victim)),
+            Fault::PowerCut => (0..self.world.machines.len()).for_each(|victim| self.switch_off(sim, victim)),
             Fault::Drain => machine.stop.notify_one(),
             Fault::Wipe if self.rebuilding.is_some() => {}
             Fault::Wipe => {
@@ -74,10 +78,11 @@ impl Nemesis {
             Fault::DelayLink => sim.hold(name, other),
             Fault::HangDisk => machine.hardware.disk_hangs.store(true, Ordering::Relaxed),
             Fault::JumpClock => {
-                machine
-                    .hardware
-                    .clock_error_ms
-                    .store(rand::random_range(-3_600_000..3_600_000), Ordering::Relaxed);
+                // After a small jump, an early delivery can still be told from a timely one.
+                let most = if rand::random() { 3_600_000 } else { 500 };
+                let error_ms = rand::random_range(-most..most);
+                machine.hardware.clock_error_ms.store(error_ms, Ordering::Relaxed);
+                self.world.history.borrow_mut().clock_errors.push((now_ms, error_ms));
             }
             Fault::Restart => self.restart(sim),
             Fault::Heal => self.heal(sim),
@@ -87,9 +92,10 @@ impl Nemesis {
 
     /// Does what an operator would between faults.
     pub fn tend(&mut self, sim: &mut Sim) {
-        self.rebuilding.take_if(|&mut victim| self.machines[victim].is_ready());
-        for victim in 0..self.machines.len() {
-            if self.machines[victim].drained.take() {
+        self.rebuilding.take_if(|&mut victim| self.world.machines[victim].is_ready());
+        for victim in 0..self.world.machines.len() {
+            if self.world.machines[victim].drained.take() {
+                self.note_upset(sim);
                 self.switch_off(sim, victim);
             }
         }
@@ -98,13 +104,26 @@ impl Nemesis {
     pub fn restart(&mut self, sim: &mut Sim) {
         for victim in std::mem::take(&mut self.off) {
             // A signal does not outlive its process.
-            self.machines[victim].stop.notified().now_or_never();
+            self.world.machines[victim].stop.notified().now_or_never();
             sim.bounce(self.name(victim));
         }
     }
 
-    pub fn heal(&mut self, sim: &mut Sim) {
-        for (place, machine) in self.machines.iter().enumerate() {
+    /// Ends the storm. A wrong clock stays, unless it could keep a record waiting for an hour.
+    pub fn retire(&mut self, sim: &mut Sim) {
+        self.note_upset(sim);
+        self.heal(sim);
+        for machine in self.world.machines.iter().filter(|_| self.world.features.timed) {
+            machine.hardware.clock_error_ms.store(0, Ordering::Relaxed);
+        }
+    }
+
+    fn note_upset(&self, sim: &Sim) {
+        self.world.history.borrow_mut().upsets.push(sim.elapsed().as_millis() as u64);
+    }
+
+    fn heal(&mut self, sim: &mut Sim) {
+        for (place, machine) in self.world.machines.iter().enumerate() {
             machine.hardware.disk_hangs.store(false, Ordering::Relaxed);
             for other in self.others(place) {
                 sim.release(self.name(place), other.clone());
@@ -119,10 +138,10 @@ impl Nemesis {
     }
 
     fn name(&self, place: usize) -> String {
-        host_name(self.machines[place].id)
+        host_name(self.world.machines[place].id)
     }
 
     fn others(&self, place: usize) -> impl Iterator<Item = String> {
-        (0..self.machines.len()).filter(move |&other| other != place).map(|other| self.name(other))
+        (0..self.world.machines.len()).filter(move |&other| other != place).map(|other| self.name(other))
     }
 }

@@ -14,24 +14,26 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::check;
 use crate::clients::{self, World};
+use crate::features::Features;
 use crate::history::now_ms;
 use crate::machine::{Machine, host_name};
 use crate::nemesis::Nemesis;
+use crate::{check, operator};
 
 /// Set for a seed that is one of many.
 pub const QUIET: &str = "SIM_QUIET";
 const STORM: Duration = Duration::from_secs(20);
 const RECOVERY: Duration = Duration::from_secs(90);
-const WORKERS: usize = 4;
 
 /// A line that is the same whenever the seed runs.
 pub fn simulate(seed: u64) -> Result<String> {
     prepare_process();
     let (folder, nodes) = (tempfile::tempdir()?, if rand::random_ratio(1, 4) { 5 } else { 3 });
     let machine = |id| Rc::new(Machine::new(NodeId { id }, folder.path().join(id.to_string())));
-    let world = Rc::new(World { machines: (1..=nodes).map(machine).collect(), ..World::default() });
+    let (machines, features) = ((1..=nodes).map(machine).collect(), Features::choose());
+    tracing::info!("{features:?}");
+    let world = Rc::new(World { machines, features, ..World::default() });
     let mut sim = turmoil::Builder::new()
         .rng_seed(seed)
         .simulation_duration(STORM + RECOVERY)
@@ -52,7 +54,7 @@ pub fn simulate(seed: u64) -> Result<String> {
         }
     });
 
-    let (mut nemesis, mut next_fault) = (Nemesis::new(world.machines.clone()), Duration::ZERO);
+    let (mut nemesis, mut next_fault) = (Nemesis::new(world.clone()), Duration::ZERO);
     loop {
         match sim.step() {
             Ok(true) => break,
@@ -61,7 +63,7 @@ pub fn simulate(seed: u64) -> Result<String> {
         }
         if sim.elapsed() > STORM {
             if !world.calm.replace(true) {
-                nemesis.heal(&mut sim);
+                nemesis.retire(&mut sim);
             }
             nemesis.restart(&mut sim);
         } else if begun.get() && sim.elapsed() > next_fault {
@@ -114,12 +116,27 @@ async fn drive(world: Rc<World>, begun: &Cell<bool>, awaited: &Cell<Result<usize
         sleep(Duration::from_millis(10)).await;
     }
     world.connect().await.call(clients::create_queue).await.context("the connection broke")??;
+    operator::set_rules(&world, world.features.draw()).await;
     begun.set(true);
-    (0..WORKERS).for_each(|_| drop(spawn_local(clients::work(world.clone()))));
-    futures::future::join(clients::produce(world.clone()), clients::produce(world.clone())).await;
+    spawn_local(operator::change_rules(world.clone()));
+    (0..clients::WORKERS).for_each(|_| drop(spawn_local(clients::work(world.clone()))));
+    let produce = || clients::produce(world.clone());
+    futures::future::join3(produce(), produce(), operator::settle_in_the_storm(world.clone())).await;
+    let dead = await_rest(&world, awaited).await?;
+    if !world.features.redrives {
+        return Ok(dead);
+    }
+    // Only now that no grant gets lost must a redriven record come with a count of exactly 1.
+    let quiet_at = world.history.borrow().upsets.last().map_or(0, |at| at + check::UPSET_MS);
+    sleep(Duration::from_millis(quiet_at.saturating_sub(now_ms()))).await;
+    operator::settle_some(&world, 5, 0..1).await;
+    await_rest(&world, awaited).await
+}
+
+async fn await_rest(world: &World, awaited: &Cell<Result<usize>>) -> Result<usize> {
     loop {
         sleep(Duration::from_millis(500)).await;
-        match settle(&world).await {
+        match settle(world).await {
             Ok(verdict) => return verdict,
             Err(problem) => awaited.set(Err(problem)),
         }
@@ -144,6 +161,7 @@ async fn settle(world: &World) -> Result<Result<usize>> {
         copies.push(stored);
     }
     ensure!(copies.windows(2).all(|pair| pair[0] == pair[1]), "replicas that disagree");
+    check::listed(&world.history.borrow(), &copies[0])?;
     match check::vanished(&world.history.borrow(), &copies[0]) {
         Some(place) => bail!("{place:?} vanished"),
         None => Ok(Ok(copies[0].dead.len())),
