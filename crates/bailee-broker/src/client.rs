@@ -197,8 +197,8 @@ impl Drop for Member {
         if known.get(&self.name).is_some_and(|member| member.strong_count() == 0) {
             known.remove(&self.name);
         }
-        // A client leaves a frozen or draining node, and may not have found another yet.
-        let is_evidence = !self.broker.node.was_stalled() && !self.broker.node.is_draining();
+        // A client leaves a frozen, cut-off or draining node, and may not have found another yet.
+        let is_evidence = !self.broker.node.was_out_of_touch() && !self.broker.node.is_draining();
         let Some(live) = self.session.get_mut().take().filter(|_| is_evidence) else {
             return;
         };
@@ -209,6 +209,7 @@ impl Drop for Member {
             tokio::select! {
                 biased;
                 // What a node saw as it lost the quorum is no evidence.
+                () = node.until_cut_off() => {}
                 _ = serving.wait_for(|serving| !serving) => {}
                 _ = node.ask::<_, Posted>(CoordinatorId::GROUP, || vanished.clone()) => {}
             }

@@ -41,14 +41,24 @@ impl Node {
         self.peers.health().is_up(node)
     }
 
-    /// Whether this node was frozen or starved just now, so that its clients may have given up on it.
-    pub fn was_stalled(&self) -> bool {
-        self.peers.was_stalled()
+    /// Whether this node was frozen, starved or cut off just now, so that its clients may have given
+    /// up on it.
+    pub fn was_out_of_touch(&self) -> bool {
+        self.peers.was_out_of_touch()
+    }
+
+    pub async fn until_cut_off(&self) {
+        self.peers.until(|health| !health.has_quorum()).await;
     }
 
     /// Only a hint: a deposed leader may not know it yet.
     pub fn leads(&self, coordinator: CoordinatorId) -> bool {
         self.peers.leaders.current(coordinator) == Some(self.id())
+    }
+
+    pub async fn until_leading(&self, coordinator: CoordinatorId) {
+        let mut leaders = self.peers.leaders.watch(coordinator);
+        drop(leaders.wait_for(|leader| leader.is_some_and(|leader| leader.node == self.id())).await);
     }
 
     pub fn placement(&self, coordinator: CoordinatorId) -> Placement {

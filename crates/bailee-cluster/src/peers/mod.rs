@@ -32,10 +32,11 @@ const BEATS_UNTIL_DOWN: i32 = 4;
 const BEATS_OF_GRACE: i32 = 10;
 /// Of one write to the disk.
 const BEATS_UNTIL_STUCK: u32 = 10;
-/// A gap between two of this node's own beats that counts as a stall.
-const STALL: Duration = Duration::from_secs(1);
-/// Long enough to read the hang-ups that queued during a stall.
-const AFTER_STALL: Duration = Duration::from_secs(5);
+/// A gap between two of this node's own beats that counts as a stall. It must be shorter than the
+/// silence after which the others send this node's clients elsewhere.
+const STALL: Duration = BEAT.saturating_mul(BEATS_UNTIL_DOWN as u32 - 1);
+/// Long enough to read the hang-ups of the clients that left while this node was out of touch.
+const AFTER_ABSENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Peers {
     pub own: ReplicaId,
@@ -90,7 +91,7 @@ impl Peers {
         drop(self.watch_health().wait_for(holds).await);
     }
 
-    pub fn was_stalled(&self) -> bool {
+    pub fn was_out_of_touch(&self) -> bool {
         let rhythm = self.rhythm.lock();
         rhythm.last_beat.elapsed() > STALL || Instant::now() < rhythm.steady_from
     }
@@ -159,7 +160,11 @@ impl Peers {
     }
 
     fn set_contact(&self, node: NodeId, contact: Contact) {
+        let had_quorum = self.health().has_quorum();
         if self.health.send_if_modified(|health| health.set_contact(node, contact)) {
+            if had_quorum && !self.health().has_quorum() {
+                self.rhythm.lock().steady_from = Instant::now() + AFTER_ABSENCE;
+            }
             match contact {
                 Contact::Up => tracing::info!("node {node} is up"),
                 Contact::Unsure => tracing::debug!("lost the link to node {node}"),
@@ -176,7 +181,7 @@ impl Peers {
     fn note_beat(&self) {
         let (mut rhythm, now) = (self.rhythm.lock(), Instant::now());
         if now - std::mem::replace(&mut rhythm.last_beat, now) > STALL {
-            rhythm.steady_from = now + AFTER_STALL;
+            rhythm.steady_from = now + AFTER_ABSENCE;
         }
     }
 
@@ -232,5 +237,49 @@ async fn watch_writer(node: &Node) {
             Fitness::Draining => {}
             _ => pulse.set_fitness(if beats >= BEATS_UNTIL_STUCK { Fitness::Stuck } else { Fitness::Fit }),
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    const NODES: [NodeId; 3] = [NodeId { id: 1 }, NodeId { id: 2 }, NodeId { id: 3 }];
+
+    fn linked(own: usize) -> Peers {
+        let founders = NODES.map(|node| ReplicaId::new(node, 7));
+        let peers = Peers::new(founders[own], &Charter { founders: founders.into(), ..Charter::default() });
+        for &node in peers.others.keys() {
+            peers.set_contact(node, Contact::Up);
+            peers.heard_from(node);
+        }
+        peers
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_frozen_node_knows_of_it_as_soon_as_another_can_have_given_it_up() {
+        let (frozen, witness) = (linked(0), linked(1));
+        // At worst the witness beats just after it last heard of the frozen node.
+        witness.count_silence();
+        assert!(!frozen.was_out_of_touch());
+        while witness.health().is_up(NODES[0]) {
+            advance(BEAT).await;
+            witness.count_silence();
+        }
+        assert!(frozen.was_out_of_touch());
+        frozen.note_beat();
+        assert!(frozen.was_out_of_touch());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_was_out_of_touch_if_it_lost_the_quorum_however_briefly() {
+        let peers = linked(0);
+        peers.set_contact(NODES[1], Contact::Down);
+        assert!(!peers.was_out_of_touch());
+        peers.set_contact(NODES[2], Contact::Unsure);
+        peers.set_contact(NODES[2], Contact::Up);
+        assert!(peers.was_out_of_touch());
     }
 }
