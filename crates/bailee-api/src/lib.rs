@@ -1,4 +1,8 @@
-//! The API port: health and readiness over HTTP.
+//! The API port: health and readiness over HTTP, and the gRPC services of `proto/bailee/v1`.
+
+mod dead_letters;
+mod grpc;
+mod records;
 
 use std::io;
 use std::sync::{Arc, OnceLock};
@@ -18,8 +22,9 @@ pub async fn serve(listener: TcpListener, broker: BrokerSlot) -> io::Result<()> 
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
-        .route("/routez", get(routing));
-    axum::serve(listener, routes.with_state(broker)).await
+        .route("/routez", get(routing))
+        .with_state(broker.clone());
+    axum::serve(listener, routes.merge(grpc::routes(broker).map_err(io::Error::other)?)).await
 }
 
 async fn readiness(State(broker): State<BrokerSlot>) -> (StatusCode, &'static str) {

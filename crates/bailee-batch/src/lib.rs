@@ -12,6 +12,7 @@
 mod builder;
 mod compression;
 mod delivery;
+mod due;
 mod error;
 mod header;
 mod read;
@@ -22,6 +23,7 @@ mod varint;
 pub use builder::Builder;
 pub use compression::Compression;
 pub use delivery::write_for_delivery;
+pub use due::DELIVER_AT;
 pub use error::Error;
 pub use read::{Header, Record, read_records};
 pub use validate::{Limits, Summary, validate};

@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use crate::Error;
 use crate::header::{BatchHeader, MAX_PAYLOAD_LEN};
 use crate::record::{self, Fields};
+use crate::{Error, due};
 
 /// One record, borrowed from its batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,13 @@ pub struct Record<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub headers: Vec<Header<'a>>,
+}
+
+impl Record<'_> {
+    /// The time in its last [`DELIVER_AT`](crate::DELIVER_AT) header.
+    pub fn due_ms(&self) -> Option<u64> {
+        due::parse(self.headers.iter().rfind(|header| header.key == due::DELIVER_AT)?.value)
+    }
 }
 
 /// One of a record's headers, whose keys may repeat.

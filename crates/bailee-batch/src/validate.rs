@@ -2,7 +2,7 @@
 
 use crate::error::require;
 use crate::header::{self, BatchHeader, MAX_PAYLOAD_LEN, NO_PRODUCER_ID};
-use crate::{Compression, Error, record};
+use crate::{Compression, Error, due, record};
 
 /// Bounds on the size of a batch, and so on the time and memory that checking it takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub struct Summary {
     pub records: u32,
     /// The maximum over the records, whatever the header claims.
     pub max_timestamp: i64,
+    /// The latest time in any [`DELIVER_AT`](crate::DELIVER_AT) header.
+    pub latest_due_ms: Option<u64>,
     /// Producer id, epoch and base sequence are all -1, or all at least 0.
     pub producer_id: i64,
     pub producer_epoch: i16,
@@ -47,7 +49,7 @@ pub fn validate(batch: &[u8], limits: &Limits) -> Result<Summary, Error> {
     check_producer(&header)?;
 
     let limit = limits.max_decompressed_bytes.min(MAX_PAYLOAD_LEN);
-    let max_timestamp = compression
+    let (max_timestamp, latest_due_ms) = compression
         .with_records(payload, limit, |bytes| check_records(bytes, records, header.base_timestamp))?;
 
     // Without an id the other two mean nothing, and franz-go sends sequence 0 rather than -1.
@@ -58,6 +60,7 @@ pub fn validate(batch: &[u8], limits: &Limits) -> Result<Summary, Error> {
     Ok(Summary {
         records,
         max_timestamp,
+        latest_due_ms,
         producer_id: header.producer_id,
         producer_epoch,
         base_sequence,
@@ -92,14 +95,26 @@ fn check_producer(header: &BatchHeader) -> Result<(), Error> {
     Ok(())
 }
 
-/// Returns the greatest timestamp.
-fn check_records(mut bytes: &[u8], records: u32, base_timestamp: i64) -> Result<i64, Error> {
-    let mut max_timestamp = i64::MIN;
+/// Returns the greatest timestamp and the latest due time.
+fn check_records(mut bytes: &[u8], records: u32, base_timestamp: i64) -> Result<(i64, Option<u64>), Error> {
+    let (mut max_timestamp, mut latest_due_ms) = (i64::MIN, None);
     for delta in 0..records {
-        let timestamp =
-            record::take_checked(&mut bytes, delta, base_timestamp).map_err(|flaw| flaw.in_record(delta))?;
-        max_timestamp = max_timestamp.max(timestamp);
+        let mut has_bad_time = false;
+        let on_header = |key: &[u8], value| {
+            if key == due::DELIVER_AT.as_bytes() {
+                let due_ms = due::parse(value);
+                (has_bad_time, latest_due_ms) = (has_bad_time || due_ms.is_none(), latest_due_ms.max(due_ms));
+            }
+        };
+        let fields = record::take_fields(&mut bytes, delta, base_timestamp, on_header)
+            .map_err(|flaw| flaw.in_record(delta))?;
+        require!(
+            !has_bad_time,
+            "the {} header of record {delta} must be milliseconds since 1970 in decimal digits, such as 1767225600000",
+            due::DELIVER_AT
+        );
+        max_timestamp = max_timestamp.max(fields.timestamp);
     }
     require!(bytes.is_empty(), "{} bytes follow the {records} records that it counts", bytes.len());
-    Ok(max_timestamp)
+    Ok((max_timestamp, latest_due_ms))
 }

@@ -6,6 +6,7 @@
 
 mod chores;
 mod client;
+mod dead_letters;
 mod drain;
 mod group_offsets;
 mod groups;
@@ -26,6 +27,7 @@ use tokio::sync::Semaphore;
 
 pub use bailee_cluster::HOLD;
 pub use client::{Client, Listener};
+pub use dead_letters::{DeadCursor, DeadLetters, DeadPage, DeadSelection, RecordRange};
 pub use group_offsets::TopicProgress;
 pub use groups::{GroupDescription, GroupListing, MemberDescription};
 pub use metadata::{Roster, TopicDescription};

@@ -83,7 +83,7 @@ impl Broker {
             (layers.amount(&table::MAX_BATCH_BYTES) as usize, layers.amount(&table::MAX_TIME_AHEAD_MS))
         });
         let summary = self.validate(data, max_batch_bytes, costly_refusals).await?;
-        let Summary { records, max_timestamp, .. } = summary;
+        let Summary { records, max_timestamp, latest_due_ms, .. } = summary;
         if summary.transactional {
             return Err(Reason::InvalidBatch.because("transactions are not supported"));
         }
@@ -99,7 +99,10 @@ impl Broker {
             first: summary.base_sequence as u32,
         });
         let (partition, bytes) = (route.partition, data.len() as u32);
-        Ok((route.coordinator, Append { partition, records, bytes, max_timestamp, sequence, copy: None }))
+        Ok((
+            route.coordinator,
+            Append { partition, records, bytes, max_timestamp, sequence, copy: None, latest_due_ms },
+        ))
     }
 
     async fn validate(

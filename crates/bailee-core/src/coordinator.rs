@@ -15,6 +15,8 @@ pub const APPLY_VERSION: u32 = 1;
 /// What a command is applied with.
 pub struct Context<'a> {
     pub now: Stamp,
+    /// The same, but with the leader's own wall clock, which goes back when it is corrected.
+    pub clocks: Stamp,
     pub position: Position,
     pub rows: &'a mut dyn Rows,
 }
@@ -72,9 +74,12 @@ impl<M: Machine + ?Sized> Coordinator<M> {
         let now = self.stamp.get_mut();
         now.lock_ms = now.lock_ms.max(round.stamp.lock_ms);
         now.wall_ms = now.wall_ms.max(round.stamp.wall_ms);
-        let now = *now;
+        let (now, clocks) = (*now, Stamp { wall_ms: round.stamp.wall_ms, ..*now });
         let apply_slot = |(slot, envelope)| {
-            self.apply_once(&mut Context { now, position: id.position(slot), rows: &mut *rows }, envelope)
+            self.apply_once(
+                &mut Context { now, clocks, position: id.position(slot), rows: &mut *rows },
+                envelope,
+            )
         };
         (0..).zip(round.envelopes).map(apply_slot).collect()
     }

@@ -60,6 +60,7 @@ pub(crate) enum Tag {
     CopyQueue = 24,
     Copy = 25,
     CopyMark = 26,
+    Shelf = 27,
 
     Catalogue = 32,
     Node = 33,

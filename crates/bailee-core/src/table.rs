@@ -9,12 +9,12 @@ use prost::Message;
 use crate::rows::{Fault, Key, Rows, Tag, scan_while};
 
 /// A value with a stored form.
-pub(crate) trait Stored {
+pub(crate) trait Stored: Sized {
     type Row: Message + Default;
 
     fn store(&self, key: Key, rows: &mut dyn Rows);
 
-    fn from_row(row: Self::Row) -> Self;
+    fn from_row(row: Self::Row) -> Result<Self, Fault>;
 }
 
 impl<M: Message + Default> Stored for M {
@@ -24,8 +24,8 @@ impl<M: Message + Default> Stored for M {
         key.store(rows, self);
     }
 
-    fn from_row(row: M) -> Self {
-        row
+    fn from_row(row: M) -> Result<Self, Fault> {
+        Ok(row)
     }
 }
 
@@ -140,7 +140,7 @@ impl<K: Ord + Message + Default, V: Stored> Persistent for Table<K, V> {
         self.entries.clear();
         self.changed.clear();
         scan_while(rows, Key::new(self.tag).descendants(), |key, row| {
-            self.entries.insert(K::decode(&key[1..])?, V::from_row(row));
+            self.entries.insert(K::decode(&key[1..])?, V::from_row(row)?);
             Ok(true)
         })
     }

@@ -57,6 +57,8 @@ calls! {
     Trim -> Trimmed,
     Seek -> Done,
     ClearCopies -> Done,
+    Admit -> Done,
+    SettleDead -> DeadSettled,
     Withdrawn -> Done,
     Configure -> Done,
     RegisterNode -> Done,
@@ -79,12 +81,12 @@ calls! {
     DeleteOffsets -> Posted,
 }
 answers!(Done, Appended, Worked, Posted, ProducerId, Standing, SessionOpened, LogSlices, ReadPoint);
-answers!(Delivered, Trimmed, GroupProgress, Holders);
+answers!(Delivered, Trimmed, GroupProgress, Holders, DeadSettled, DeadRanges, Permits);
 wrap!(Outcome in outcome: Refusal);
 wrap!(Effect in effect: OpenPartitions, DropTopic, SetRules, OpenWindows, ReleaseHolder);
 wrap!(Effect in effect: ResetWindows, DropWindows, DropGroup);
 wrap!(Question in question: Submit, Wait, CancelWait, Heartbeat, Vanished, ReadIndex, ReadLogs);
-wrap!(Question in question: Locate, ReadProgress, ReadHolders);
+wrap!(Question in question: Locate, ReadProgress, ReadHolders, ReadDead, TakePermits, ReturnPermits);
 wrap!(Frame in frame: Greeting, Pulse, Request, Response);
 
 impl<A: Answer> From<Result<A, Refusal>> for Outcome {

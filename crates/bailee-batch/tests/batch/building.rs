@@ -19,6 +19,7 @@ fn a_built_batch_is_valid_and_holds_what_was_pushed() {
     assert_eq!(builder.records(), 200);
     let batch = builder.finish();
     let summary = Summary {
+        latest_due_ms: None,
         records: 200,
         max_timestamp: TIMESTAMP,
         producer_id: -1,

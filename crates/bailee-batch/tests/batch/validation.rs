@@ -12,6 +12,7 @@ fn a_good_batch_is_summarised_under_every_codec() {
     for compression in CODECS {
         let batch = encode(&records, compression);
         let summary = Summary {
+            latest_due_ms: None,
             records: 1000,
             max_timestamp: records.iter().map(|record| record.timestamp).max().unwrap(),
             producer_id: 42,

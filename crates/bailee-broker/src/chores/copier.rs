@@ -173,6 +173,7 @@ impl<'a> Copier<'a> {
             bytes: data.len() as u32,
             max_timestamp: self.timestamp,
             sequence: None,
+            latest_due_ms: None,
             copy: Some(CopyMark { source: self.from, group: self.destination.group, first, last }),
         };
         let appended =

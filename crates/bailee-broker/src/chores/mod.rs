@@ -4,6 +4,7 @@
 //! node that leads a share coordinator works them out and submits commands. Each is safe if a
 //! deposed leader does it too.
 
+mod admission;
 mod copier;
 mod copies;
 mod disk;
@@ -15,6 +16,8 @@ use bailee_cluster::{HOLD, ShareReplica, within};
 use bailee_core::ShareMachine;
 use bailee_proto::{Refusal, Seek};
 use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 use tokio::time::sleep;
 
@@ -29,12 +32,14 @@ impl Broker {
     /// Does the chores for as long as it is polled.
     pub async fn do_chores(&self) {
         let replicas = self.node.share_replicas().collect_vec();
-        tokio::join!(
-            self.enforce_retention(&replicas),
-            self.watch_disk(&replicas),
-            join_all(replicas.iter().map(|replica| self.start_windows_by_time(replica))),
-            join_all(replicas.iter().map(|replica| self.copy_dead_letters(replica))),
-        );
+        let mut chores = FuturesUnordered::new();
+        chores.extend([self.enforce_retention(&replicas).boxed(), self.watch_disk(&replicas).boxed()]);
+        for replica in &replicas {
+            chores.push(self.admit_records(replica).boxed());
+            chores.push(self.start_windows_by_time(replica).boxed());
+            chores.push(self.copy_dead_letters(replica).boxed());
+        }
+        chores.count().await;
     }
 
     /// Waits until this node leads the coordinator, and `find` finds something to do there.

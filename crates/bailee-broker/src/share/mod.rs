@@ -1,6 +1,7 @@
 //! A member's share requests: acknowledge, then fetch, within its session.
 
 mod fetch;
+mod pace;
 mod session;
 
 use std::collections::BTreeMap;
@@ -9,11 +10,12 @@ use std::time::Duration;
 use bailee_cluster::{HOLD, within};
 use bailee_core::group::{check_group_name, check_member_id};
 use bailee_proto::{
-    Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
+    Ack, Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
     Refusal, Work, Worked,
 };
 use bytes::Bytes;
 use futures::future::join_all;
+use tokio::time::Instant;
 
 use self::fetch::{MAX_WAIT, Poll};
 use self::session::{CLOSE, OPEN};
@@ -141,10 +143,11 @@ impl Client {
         fetch: Option<Fetch>,
     ) -> Result<ShareResponse, Refusal> {
         let mut response = ShareResponse::default();
+        live.pace.lock().settled(settled_records(&acks), Instant::now());
         let (has_acks, moved) = (!acks.is_empty(), &self.broker.drain.moved);
         let wait = fetch.as_ref().filter(|fetch| fetch.budget.records > 0).map(|fetch| fetch.wait);
         let poll = match fetch.filter(|_| !moved.is_cancelled() || live.may_be_owed_a_grant()) {
-            Some(fetch) => Poll::begin(self, live, fetch, &mut response).await,
+            Some(fetch) => Poll::begin(self, live, &name.0, fetch, &mut response).await,
             None => None,
         };
         let rider = poll.as_ref().and_then(Poll::first_try);
@@ -215,6 +218,12 @@ impl Broker {
         }
         Ok(granted)
     }
+}
+
+fn settled_records(acks: &[PartitionAcks]) -> u32 {
+    let settled = acks.iter().flat_map(|acks| &acks.ranges).filter(|range| range.ack() != Ack::Renew);
+    let records = settled.map(|range| range.end.saturating_sub(range.first)).fold(0, u64::saturating_add);
+    records.try_into().unwrap_or(u32::MAX)
 }
 
 fn refuse_each(

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Fetch;
 use super::fetch::Receipts;
+use super::pace::Pace;
 use crate::Client;
 use crate::client::MemberName;
 use crate::settings::table::MAX_SESSIONS;
@@ -34,6 +35,7 @@ pub(crate) struct LiveSession {
     progress: Mutex<Progress>,
     /// Held for the length of a fetch.
     pub(super) receipts: tokio::sync::Mutex<Receipts>,
+    pub(super) pace: Mutex<Pace>,
     /// Counts against the node's limit. An adopted session is let in even without one.
     seat: Option<Arc<OwnedSemaphorePermit>>,
 }
@@ -162,7 +164,8 @@ impl Client {
             redirected: false,
         });
         let key = MemberKey { group: session.group, member };
-        let live = Arc::new(LiveSession { key, session, progress, receipts: Default::default(), seat });
+        let (receipts, pace) = Default::default();
+        let live = Arc::new(LiveSession { key, session, progress, receipts, pace, seat });
 
         let member = self.attach(name)?;
         let mut current = member.session.lock();

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use bailee_core::GroupMachine;
 use bailee_proto::{
-    BuryNode, ClearOutbox, Configure, CoordinatorId, Deliver, Delivered, EndSession, Ending, Evict,
+    BuryNode, ClearOutbox, Configure, CoordinatorId, Deliver, Delivered, EndSession, Ending, Evict, GroupId,
     Heartbeat, Letter, MemberKey, Missed, NodeId, OutboxKey, Posted, Refusal, Vanished, question,
 };
 use prost::Message;
 use tokio::time::Instant;
 
+use super::permits::Schedules;
 use super::{Duties, Moment, Queued, Reply, own};
 use crate::Node;
 use crate::node::RETRY;
@@ -33,6 +34,7 @@ pub(super) struct GroupDuties {
     configure: Option<Configure>,
     heard_at: HashMap<MemberKey, Instant>,
     suspects: HashMap<MemberKey, Suspect>,
+    schedules: Schedules,
     next_sweep: Instant,
 }
 
@@ -51,8 +53,8 @@ impl GroupDuties {
             nodes: node.config.seeds.keys().copied().collect(),
             share_coordinators: node.charter.share_coordinators,
         };
-        let (heard_at, suspects) = Default::default();
-        Self { state, configure: Some(configure), heard_at, suspects, next_sweep: Instant::now() }
+        let (heard_at, suspects, schedules) = Default::default();
+        Self { state, configure: Some(configure), heard_at, suspects, schedules, next_sweep: Instant::now() }
     }
 
     fn hear(&mut self, heartbeat: Heartbeat, reply: Reply, now: Instant) -> Option<Queued> {
@@ -84,6 +86,12 @@ impl GroupDuties {
         } else if let Some(earlier) = self.suspects.insert(member, suspect) {
             earlier.acquit();
         }
+    }
+
+    fn rate_limit(&self, group: GroupId) -> u32 {
+        let state = self.state.lock();
+        let machine = state.coordinator.machine();
+        machine.group_by_id(group).map_or(0, |group| machine.rules(&group.name).rate_limit)
     }
 
     fn judge_suspects(&mut self, round: &mut Vec<Queued>, now: Instant) {
@@ -126,6 +134,14 @@ impl Duties for GroupDuties {
         match question {
             question::Kind::Heartbeat(heartbeat) => return self.hear(heartbeat, reply, now),
             question::Kind::Vanished(vanished) => self.suspect(vanished, reply, now),
+            question::Kind::TakePermits(wanted) => {
+                let rate = self.rate_limit(wanted.group);
+                drop(reply.send(self.schedules.take(wanted, rate, now).into()));
+            }
+            question::Kind::ReturnPermits(unused) => {
+                let rate = self.rate_limit(unused.group);
+                self.schedules.give_back(unused, rate);
+            }
             _ => {}
         }
         None
@@ -138,6 +154,7 @@ impl Duties for GroupDuties {
         self.judge_suspects(round, now.instant);
         if self.next_sweep <= now.instant {
             self.sweep(round, now);
+            self.schedules.forget_idle(now.instant);
             self.next_sweep = now.instant + SWEEP_INTERVAL;
         }
         self.suspects.values().map(|suspect| suspect.gone_at).chain([self.next_sweep]).min()

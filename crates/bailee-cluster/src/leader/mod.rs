@@ -7,6 +7,7 @@
 
 mod clock;
 mod group;
+mod permits;
 mod share;
 mod waiters;
 

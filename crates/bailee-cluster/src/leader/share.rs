@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bailee_core::ShareMachine;
-use bailee_proto::{Acquire, Done, Expire, GroupId, PartitionId, Work, command, effect, question};
+use bailee_core::share::{Arrivals, most_records};
+use bailee_proto::{Acquire, Done, Expire, GroupId, PartitionId, Stamp, Work, command, effect, question};
 use tokio::time::Instant;
 
 use super::clock::TICK;
@@ -38,13 +39,13 @@ impl ShareDuties {
 
     /// The waiters that can expect records once `round` is applied. A wrong guess costs an empty
     /// answer or one more round, and nothing else.
-    fn take_fillable(&mut self, machine: &ShareMachine, round: &[Queued]) -> Vec<Waiter> {
-        let mut arriving = BTreeMap::new();
+    fn take_fillable(&mut self, machine: &ShareMachine, round: &[Queued], now: Stamp) -> Vec<Waiter> {
+        let mut arriving = Arrivals::default();
         let mut ahead: BTreeMap<GroupId, Vec<&Acquire>> = BTreeMap::new();
         for command in round.iter().filter_map(Queued::command) {
             match command {
                 command::Kind::Append(append) => {
-                    *arriving.entry(append.partition).or_default() += u64::from(append.records);
+                    machine.foresee(&mut arriving, append, now);
                     self.batch_records = append.records;
                 }
                 command::Kind::Work(Work { session, acquire: Some(acquire), .. })
@@ -57,12 +58,17 @@ impl ShareDuties {
         }
         let mut fillable = self.waiters.take_new_if(|wait| machine.owes_answer(&wait.session, &wait.acquire));
         self.stir(machine, round);
+        if !self.waiters.is_empty() {
+            self.stirred.extend(machine.groups_with_due_records(now));
+        }
         for group in std::mem::take(&mut self.stirred) {
             if !self.waiters.has_group(group) {
                 continue;
             }
-            let mut stock =
-                Stock { records: machine.acquirable(group, &arriving), batch_records: self.batch_records };
+            let mut stock = Stock {
+                records: machine.acquirable(group, &arriving, now),
+                batch_records: self.batch_records,
+            };
             // A watcher may not come for its records, and a guess at the grants may be wrong.
             self.stirred.extend((!stock.records.is_empty()).then_some(group));
             for acquire in ahead.remove(&group).unwrap_or_default() {
@@ -93,6 +99,7 @@ impl ShareDuties {
                     self.stirred.extend(machine.readers_of(append.partition.topic))
                 }
                 command::Kind::Work(work) => drop(self.stirred.insert(work.session.group)),
+                command::Kind::Admit(admit) => drop(self.stirred.insert(admit.window.group)),
                 _ => self.stirred.extend(self.waiters.groups()),
             }
         }
@@ -100,7 +107,8 @@ impl ShareDuties {
 
     /// When `Expire` is next wanted: for a lock that is due, or to keep lock time running.
     fn expiry_due(&self, machine: &ShareMachine, now: Moment) -> Option<Instant> {
-        let until_due = Duration::from_millis(machine.next_expiry_ms()?.saturating_sub(now.stamp.lock_ms));
+        let due_ms = machine.next_expiry_ms().or(machine.has_retries().then_some(u64::MAX))?;
+        let until_due = Duration::from_millis(due_ms.saturating_sub(now.stamp.lock_ms));
         Some(
             (now.instant + until_due.min(TICK))
                 .max(self.last_expiry + EXPIRY_SPACING)
@@ -131,7 +139,7 @@ impl Duties for ShareDuties {
         let machine = state.coordinator.machine();
 
         let mut recheck = None;
-        for Waiter { wait, reply } in self.take_fillable(machine, round) {
+        for Waiter { wait, reply } in self.take_fillable(machine, round, now.stamp) {
             if wait.watch_only {
                 drop(reply.send(Done {}.into()));
                 recheck = Some(now.instant + WATCHER_HEAD_START);
@@ -156,7 +164,9 @@ impl Duties for ShareDuties {
         if !round.is_empty() {
             self.last_round = now.instant;
         }
-        [recheck, expiry, self.waiters.next_deadline()].into_iter().flatten().min()
+        let next_due_ms = machine.ms_until_next_due(now.stamp).filter(|_| !self.waiters.is_empty());
+        let next_due = next_due_ms.map(|ms| now.instant + Duration::from_millis(ms).min(TICK));
+        [recheck, expiry, next_due, self.waiters.next_deadline()].into_iter().flatten().min()
     }
 }
 
@@ -178,8 +188,9 @@ struct Stock {
 impl Stock {
     /// Sets aside what the acquisition will probably take, and says whether that is anything.
     fn claim(&mut self, Acquire { partitions, budget, .. }: &Acquire) -> bool {
-        let most =
-            u64::from(if budget.exact { budget.records } else { budget.records.max(self.batch_records) });
+        let backlog = budget.fairness.map(|_| partitions.iter().filter_map(|it| self.records.get(it)).sum());
+        let rounded_up = u64::from(budget.records.max(self.batch_records));
+        let most = rounded_up.min(most_records(budget, backlog.unwrap_or(0)));
         let mut wanted = most;
         for partition in partitions {
             let Some(stocked) = self.records.get_mut(partition) else { continue };

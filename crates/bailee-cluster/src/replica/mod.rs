@@ -140,6 +140,10 @@ impl Replica {
             Some(question::Kind::ReadProgress(read)) => {
                 self.clone().answer_from_state(move |machine, _| Ok(machine.progress(&read).into())).boxed()
             }
+            Some(question::Kind::ReadDead(read)) => self
+                .clone()
+                .answer_from_state(move |machine, rows| Ok(machine.read_dead(rows, &read)?.into()))
+                .boxed(),
             Some(question::Kind::ReadHolders(_)) => {
                 self.clone().answer_from_state(|machine, _| Ok(machine.holders().into())).boxed()
             }

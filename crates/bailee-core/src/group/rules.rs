@@ -11,6 +11,7 @@ use super::check_topic_name;
 
 const SECOND: u32 = 1000;
 const HOUR: u32 = 3600 * SECOND;
+const DAY: u32 = 24 * HOUR;
 
 /// The longest lock that any setting allows.
 pub const MAX_LOCK_MS: u32 = 12 * HOUR;
@@ -19,10 +20,18 @@ pub const OFFSET_RESET: &str = "share.auto.offset.reset";
 pub const DEAD_LETTER_TOPIC: &str = "errors.deadletterqueue.topic.name";
 pub const COPY_RECORD: &str = "errors.deadletterqueue.copy.record.enable";
 const MAY_RENEW: &str = "share.renew.acknowledge.enable";
+const ORDERING: &str = "bailee.ordering";
+const PAUSED: &str = "bailee.paused";
+const FAIR_GRANTS: &str = "bailee.fair.grants";
+const BACKOFF: &str = "bailee.retry.backoff.ms";
+const MAX_BACKOFF: &str = "bailee.retry.backoff.max.ms";
 const BY_DURATION: &str = "by_duration:";
 
 /// The settings that are one of two words, with the default first.
-const CHOICES: [(&str, [&str; 2]); 4] = [
+const CHOICES: [(&str, [&str; 2]); 7] = [
+    (ORDERING, ["none", "key"]),
+    (PAUSED, ["false", "true"]),
+    (FAIR_GRANTS, ["true", "false"]),
     (MAY_RENEW, ["true", "false"]),
     (COPY_RECORD, ["false", "true"]),
     // With no transactions, every record is committed.
@@ -47,6 +56,14 @@ pub const NUMBERS: [Number; 6] = [
     Number { name: "assignment.interval.ms", field: |rules| &mut rules.assignment_interval_ms },
 ];
 
+/// Bailee's own numbers, under their full names. Only groups set them.
+const OWN_NUMBERS: [Number; 4] = [
+    Number { name: BACKOFF, field: |rules| &mut rules.backoff_ms },
+    Number { name: MAX_BACKOFF, field: |rules| &mut rules.backoff_max_ms },
+    Number { name: "bailee.delivery.delay.ms", field: |rules| &mut rules.delay_ms },
+    Number { name: "bailee.rate.limit", field: |rules| &mut rules.rate_limit },
+];
+
 impl Number {
     pub fn of(&self, mut rules: GroupRules) -> u32 {
         *(self.field)(&mut rules)
@@ -65,6 +82,13 @@ pub const DEFAULT_POLICY: GroupPolicy = {
         start: None,
         assignment_interval_ms: SECOND,
         copies_dead: false,
+        backoff_ms: 0,
+        backoff_max_ms: HOUR,
+        delay_ms: 0,
+        ordered: false,
+        paused: false,
+        rate_limit: 0,
+        fair_grants: true,
     };
     GroupPolicy {
         defaults,
@@ -75,6 +99,7 @@ pub const DEFAULT_POLICY: GroupPolicy = {
             session_timeout_ms: SECOND,
             heartbeat_ms: 100,
             assignment_interval_ms: 0,
+            backoff_max_ms: 0,
             ..defaults
         },
         max: GroupRules {
@@ -84,6 +109,10 @@ pub const DEFAULT_POLICY: GroupPolicy = {
             session_timeout_ms: HOUR,
             heartbeat_ms: 60 * SECOND,
             assignment_interval_ms: 60 * SECOND,
+            backoff_ms: 7 * DAY,
+            backoff_max_ms: 7 * DAY,
+            delay_ms: 30 * DAY,
+            rate_limit: 1_000_000_000,
             ..defaults
         },
         max_members: 10_000,
@@ -118,8 +147,13 @@ pub(super) fn set(
         if !value.eq_ignore_ascii_case(usual) && !value.eq_ignore_ascii_case(other) {
             return Err(format!("{name} must be {usual} or {other}, not {value:?}"));
         }
-        if name == MAY_RENEW {
-            rules.may_renew = value.eq_ignore_ascii_case("true");
+        let is_usual = value.eq_ignore_ascii_case(usual);
+        match name {
+            MAY_RENEW => rules.may_renew = is_usual,
+            ORDERING => rules.ordered = !is_usual,
+            PAUSED => rules.paused = !is_usual,
+            FAIR_GRANTS => rules.fair_grants = is_usual,
+            _ => {}
         }
         return Ok(());
     }
@@ -155,6 +189,8 @@ pub fn defaults(policy: &GroupPolicy) -> impl Iterator<Item = (String, String)> 
         Some(Start::AgeMs(ms)) => format!("{BY_DURATION}{}", SignedDuration::from_millis(ms as i64)),
     };
     let numbers = NUMBERS.iter().map(|it| (format!("share.{}", it.name), it.of(policy.defaults).to_string()));
+    let numbers =
+        numbers.chain(OWN_NUMBERS.iter().map(|it| (it.name.into(), it.of(policy.defaults).to_string())));
     let choices = CHOICES.iter().map(|&(name, [usual, _])| (name.into(), usual.into()));
     numbers.chain(choices).chain([(OFFSET_RESET.into(), start), (DEAD_LETTER_TOPIC.into(), String::new())])
 }
@@ -185,9 +221,21 @@ pub fn check_timers(rules: &GroupRules) -> Result<(), String> {
     Ok(())
 }
 
+/// A cap that is left at its default rises with the backoff. One that was given must not be below it.
+pub(super) fn check_backoff(rules: &GroupRules, settings: &BTreeMap<String, String>) -> Result<(), String> {
+    let GroupRules { backoff_ms, backoff_max_ms, .. } = rules;
+    if backoff_max_ms < backoff_ms && settings.contains_key(MAX_BACKOFF) {
+        let most = DEFAULT_POLICY.max.backoff_max_ms;
+        return Err(format!(
+            "{MAX_BACKOFF} must be from {BACKOFF} ({backoff_ms}) to {most}, not {backoff_max_ms}"
+        ));
+    }
+    Ok(())
+}
+
 fn number_named(name: &str) -> Result<&'static Number, String> {
     let found = NUMBERS.iter().find(|number| name.strip_prefix("share.") == Some(number.name));
-    found.ok_or_else(|| unknown(name))
+    found.or_else(|| OWN_NUMBERS.iter().find(|number| number.name == name)).ok_or_else(|| unknown(name))
 }
 
 fn unknown(name: &str) -> String {

@@ -55,7 +55,8 @@ impl GroupMachine {
             }
         }
         apply_changes(&mut settings, &alter.changes);
-        rules::check_timers(&rules::resolve(policy, &settings)).map_err(invalid)?;
+        let resolved = rules::resolve(policy, &settings);
+        rules::check_timers(&resolved).and(rules::check_backoff(&resolved, &settings)).map_err(invalid)?;
         Ok(settings)
     }
 

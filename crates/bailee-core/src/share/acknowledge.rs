@@ -6,12 +6,13 @@
 
 use std::ops::Range;
 
-use bailee_proto::{Ack, AckRange, Cause, HolderId, Lock, Reason, Refusal};
+use bailee_proto::{Ack, AckRange, Cause, HolderId, Lock, Ready, Reason, Refusal};
 
 use super::dead::dead_letters;
 use super::window::{Scope, Window, length, overlap};
 use crate::coordinator::Stop;
 use crate::group::rules::DEFAULT_POLICY;
+use crate::rows::Fault;
 
 /// Bounds the rows that one range can make `apply` read. A true repeat covers a single dead range
 /// for each lock it ended.
@@ -30,7 +31,7 @@ impl Window {
         }
         for range in ranges {
             for (offsets, lock) in self.locks_within(range.offsets()).collect::<Vec<_>>() {
-                self.settle(scope, offsets, lock, range.ack());
+                self.settle(scope, offsets, lock, range.ack())?;
             }
         }
         Ok(())
@@ -51,16 +52,24 @@ impl Window {
         if let Some((other, _)) = self.locks_within(offsets.clone()).find(|(_, lock)| lock.holder != holder) {
             return Err(not_held(other.start, "is held by another member").into());
         }
+        let check_available = |first: u64, ready: &Ready| {
+            let is_repeat = ack == Ack::Release && ready.released_by == Some(holder);
+            is_repeat.then_some(()).ok_or_else(|| not_held(first, "is no longer locked"))
+        };
         for unlocked in self.locked.gaps(&offsets) {
             for (ready_offsets, ready) in self.ready.overlapping(&unlocked) {
-                if ack != Ack::Release || ready.released_by != Some(holder) {
-                    return Err(
-                        not_held(overlap(ready_offsets, &unlocked).start, "is no longer locked").into()
-                    );
-                }
+                check_available(overlap(ready_offsets, &unlocked).start, ready)?;
             }
-            for finished in self.ready.gaps(&unlocked) {
-                self.check_finished(scope, finished, ack)?;
+            for mut rest in self.ready.gaps(&unlocked) {
+                while let Some(aside) = self.aside.as_ref().filter(|_| !rest.is_empty())
+                    && let Some((whole, parked)) = aside.overlapping(scope, rest.clone(), 1)?.pop()
+                {
+                    let part = overlap(&whole, &rest);
+                    check_available(part.start, &parked.ready)?;
+                    self.check_finished(scope, rest.start..part.start, ack)?;
+                    rest.start = part.end;
+                }
+                self.check_finished(scope, rest, ack)?;
             }
         }
         Ok(())
@@ -68,7 +77,7 @@ impl Window {
 
     fn check_finished(&self, scope: &Scope, offsets: Range<u64>, ack: Ack) -> Result<(), Stop> {
         let dead = |offsets, limit| dead_letters(scope.context.rows, scope.key, offsets, limit);
-        if ack == Ack::Accept {
+        if ack == Ack::Accept && !offsets.is_empty() {
             return match dead(offsets.clone(), 1)?.first() {
                 Some(dead) => Err(not_held(dead.offsets.first.max(offsets.start), "is dead").into()),
                 None => Ok(()),
@@ -90,19 +99,20 @@ impl Window {
         Err(not_held(tracked.start, "is already finished").into())
     }
 
-    fn settle(&mut self, scope: &mut Scope, offsets: Range<u64>, lock: Lock, ack: Ack) {
+    fn settle(&mut self, scope: &mut Scope, offsets: Range<u64>, lock: Lock, ack: Ack) -> Result<(), Fault> {
         match ack {
-            Ack::Accept => self.unlock(offsets),
-            Ack::Reject => self.archive(scope, offsets, lock, Cause::Rejected),
+            Ack::Accept => self.finish(scope, offsets, lock, None)?,
+            Ack::Reject => self.finish(scope, offsets, lock, Some(Cause::Rejected))?,
             // Every offset holds a record, so the client could not read this one. It must not vanish.
-            Ack::Gap => self.archive(scope, offsets, lock, Cause::Unreadable),
+            Ack::Gap => self.finish(scope, offsets, lock, Some(Cause::Unreadable))?,
             Ack::Renew => self.relock(offsets, Lock { deadline_ms: scope.deadline_ms(), ..lock }),
             // The holder may still be working on its first copy, so no other may have the record.
             Ack::Release if lock.doubled && lock.history.delivery_count < scope.rules.delivery_limit => {
-                self.owed.insert(offsets);
+                self.owe_later(scope, offsets, lock);
             }
-            Ack::Release => self.give_back(scope, offsets, lock, Some(lock.holder)),
+            Ack::Release => self.give_back(scope, offsets, lock, Some(lock.holder))?,
         }
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use bailee_proto::{Budget, Grant, GrantedRange, History, HolderId, IndexedBatch, Lock, Ready};
+use bailee_proto::{Budget, Fairness, Grant, GrantedRange, History, HolderId, IndexedBatch, Lock, Ready};
 
 use super::index;
 use super::window::{Scope, Window, length};
@@ -15,6 +15,8 @@ use crate::rows::Fault;
 /// What is left of a budget, as it passes from partition to partition.
 pub(super) struct Purse {
     budget: Budget,
+    /// Not passed even to reach the end of a batch.
+    most_records: u64,
     records_spent: u64,
     bytes_spent: u64,
     /// A batch did not fit. Smaller ones must not overtake it.
@@ -22,8 +24,15 @@ pub(super) struct Purse {
 }
 
 impl Purse {
-    pub fn new(budget: Budget) -> Self {
-        Self { budget, records_spent: 0, bytes_spent: 0, out_of_bytes: false }
+    /// `backlog` is what the group could acquire from the member's partitions.
+    pub fn new(budget: Budget, backlog: u64) -> Self {
+        Self {
+            budget,
+            most_records: most_records(&budget, backlog),
+            records_spent: 0,
+            bytes_spent: 0,
+            out_of_bytes: false,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -31,7 +40,11 @@ impl Purse {
     }
 
     fn records_left(&self) -> u64 {
-        u64::from(self.budget.records).saturating_sub(self.records_spent)
+        u64::from(self.budget.records).saturating_sub(self.records_spent).min(self.most_left())
+    }
+
+    fn most_left(&self) -> u64 {
+        self.most_records - self.records_spent
     }
 
     /// The first batch always fits, or a large record would block its partition for ever.
@@ -43,6 +56,14 @@ impl Purse {
         }
         !self.out_of_bytes
     }
+}
+
+/// The most that a budget buys: its own exact limit, or the member's fair share of the backlog.
+pub fn most_records(budget: &Budget, backlog: u64) -> u64 {
+    let share = budget.fairness.map_or(u64::MAX, |Fairness { members, least, most }| {
+        backlog.div_ceil(members.max(1).into()).max(least.into()).min(most.into()).max(1)
+    });
+    if budget.exact { share.min(budget.records.into()) } else { share }
 }
 
 /// One partition's grant, while it is being made.
@@ -77,7 +98,7 @@ impl Basket<'_, '_, '_> {
 
     /// Pays for the first `at_most` of records that were delivered before, as far as it can.
     fn afford(&mut self, offsets: Range<u64>, at_most: u64) -> Result<Option<Range<u64>>, Fault> {
-        let at_most = if self.purse.budget.exact { at_most.min(self.purse.records_left()) } else { at_most };
+        let at_most = at_most.min(self.purse.most_left());
         let wanted = offsets.start..offsets.start + length(&offsets).min(at_most);
         let paid = wanted.start..wanted.end.min(self.pay_for(&wanted)?);
         Ok((!paid.is_empty()).then_some(paid))
@@ -92,7 +113,7 @@ impl Basket<'_, '_, '_> {
             end: offsets.end,
             delivery_count: history.delivery_count,
         });
-        Lock { history, holder: self.holder, deadline_ms: self.scope.deadline_ms(), doubled: false }
+        Lock { history, holder: self.holder, deadline_ms: self.scope.deadline_ms(), ..Lock::default() }
     }
 }
 
@@ -102,12 +123,12 @@ impl Window {
         scope: &Scope,
         holder: HolderId,
         purse: &mut Purse,
-        log_end: u64,
     ) -> Result<Option<Grant>, Fault> {
         let mut basket = Basket { scope, purse, holder, ranges: Vec::new(), batches: BTreeMap::new() };
         self.offer_again(&mut basket)?;
-        if self.redeliver(&mut basket)? == Company::Welcome {
-            self.deliver_new(&mut basket, log_end)?;
+        let company = self.redeliver(&mut basket)?;
+        if company == Company::Welcome && self.screened_end(&scope.rules, &scope.log).is_none() {
+            self.deliver_new(&mut basket)?;
         }
         let Basket { mut ranges, batches, .. } = basket;
         ranges.sort_unstable_by_key(|range| range.first);
@@ -117,7 +138,7 @@ impl Window {
 
     fn offer_again(&mut self, basket: &mut Basket) -> Result<(), Fault> {
         for (offsets, held) in self.owed_to(basket.holder).collect::<Vec<_>>() {
-            if basket.purse.is_empty() {
+            if basket.purse.is_empty() || basket.scope.rules.paused {
                 break;
             }
             if let Some(offsets) = basket.afford(offsets, u64::MAX)? {
@@ -167,8 +188,9 @@ impl Window {
         Ok(Company::Welcome)
     }
 
-    fn deliver_new(&mut self, basket: &mut Basket, log_end: u64) -> Result<(), Fault> {
-        let limit = log_end.min(self.end + self.room(&basket.scope.rules));
+    fn deliver_new(&mut self, basket: &mut Basket) -> Result<(), Fault> {
+        let room = self.room(&basket.scope.rules).min(basket.purse.most_left());
+        let limit = basket.scope.log.end_offset.min(self.end + room);
         let wanted = self.end..limit.min(self.end + basket.purse.records_left());
         if wanted.is_empty() || basket.purse.is_empty() {
             return Ok(());
@@ -180,7 +202,7 @@ impl Window {
             let last_batch = basket.batches.range(..end).next_back().map(|(_, batch)| batch.offsets());
             let cohort = self.end..last_batch.map_or(end, |batch| batch.end);
             let history = History { delivery_count: 0, cohort: cohort.clone().into() };
-            self.ready.insert(cohort.clone(), Ready { history, released_by: None });
+            self.make_ready(cohort.clone(), Ready { history, released_by: None });
             self.end = cohort.end;
             let lock = basket.deliver(&(cohort.start..end), history);
             self.lock(cohort.start..end, lock);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bailee_proto::{Cause, CopyRow, DeadRange, WindowKey};
 
 use super::copies;
-use super::window::Scope;
+use super::window::{Scope, overlap};
 use crate::rows::{Fault, Key, Rows, Tag, scan_while};
 
 fn prefix(window: WindowKey) -> Key {
@@ -35,6 +35,26 @@ pub(super) fn discard_before(rows: &mut dyn Rows, window: WindowKey, end: u64) -
         store(rows, window, &cut);
     }
     Ok(Some(first.offsets.first))
+}
+
+/// Forgets the dead letters among `offsets`, up to `limit` ranges of them, and says which they were.
+pub(super) fn take(
+    rows: &mut dyn Rows,
+    window: WindowKey,
+    offsets: Range<u64>,
+    limit: usize,
+) -> Result<Vec<Range<u64>>, Fault> {
+    let mut taken = Vec::new();
+    for dead in dead_letters(rows, window, offsets.clone(), if offsets.is_empty() { 0 } else { limit })? {
+        let (whole, part) = (dead.offsets.offsets(), overlap(&dead.offsets.offsets(), &offsets));
+        rows.delete(prefix(window).number(whole.end - 1).0);
+        for rest in [whole.start..part.start, part.end..whole.end].into_iter().filter(|rest| !rest.is_empty())
+        {
+            store(rows, window, &DeadRange { offsets: rest.into(), ..dead });
+        }
+        taken.push(part);
+    }
+    Ok(taken)
 }
 
 /// The first `limit` dead ranges that overlap `offsets`.

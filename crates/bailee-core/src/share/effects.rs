@@ -7,7 +7,7 @@ use bailee_proto::{
 };
 
 use super::window::Window;
-use super::{ShareMachine, copies, dead, sweep};
+use super::{ShareMachine, admit, copies, dead, shelf, sweep};
 use crate::coordinator::Context;
 use crate::rows::{Fault, Key, Tag};
 
@@ -34,7 +34,7 @@ impl ShareMachine {
                 Kind::ResetWindows(reset) => self.reset_windows(context, reset)?,
                 Kind::DropWindows(drop) => self.drop_windows(context, drop.group, drop.topic)?,
                 Kind::DropGroup(drop) => self.drop_group(context, drop.group)?,
-                Kind::ReleaseHolder(release) => self.release_holder(context, release.group, release.holder),
+                Kind::ReleaseHolder(release) => self.release_holder(context, release)?,
             }
         }
         Ok(Delivered { skipped })
@@ -45,13 +45,22 @@ impl ShareMachine {
         if let Some(window) = self.windows.get_mut(&key)
             && window.sought_timestamp.take_if(|sought| *sought == timestamp).is_some()
         {
-            window.skip_to(offset);
-            self.seeking.remove(&key);
+            window.end = window.end.max(offset);
+            self.watch_window(key);
         }
     }
 
     fn set_rules(&mut self, context: &mut Context, group: GroupId, rules: GroupRules) {
+        let needs_review = self.rules.get(&group).is_some_and(|old| admit::calls_for_review(old, &rules));
+        let has_changed = self.rules.get(&group) != Some(&rules);
         self.rules.insert(group, rules);
+        let changed = self.windows_of(group).map(|(&key, _)| key).take_while(|_| has_changed);
+        for key in changed.collect::<Vec<_>>() {
+            if needs_review {
+                drop(self.with_window(context, key, Window::begin_review));
+            }
+            self.watch_window(key);
+        }
         if !rules.copies_dead {
             copies::clear(&mut self.copy_queues, context.rows, ClearCopies { group, before: u64::MAX });
         }
@@ -71,13 +80,16 @@ impl ShareMachine {
             let mut window = Window::starting_at(log.start_offset);
             match rules.start {
                 Some(Start::Earliest(_)) => {}
-                None => skipped += window.skip_to(log.end_offset),
+                None => {
+                    skipped += log.end_offset - log.start_offset;
+                    window.end = log.end_offset;
+                }
                 Some(Start::AgeMs(_)) if log.start_offset == log.end_offset => {}
                 Some(Start::AgeMs(age_ms)) => {
                     window.sought_timestamp = Some(context.now.wall_ms.saturating_sub(age_ms) as i64);
-                    self.seeking.insert(key);
                 }
             }
+            self.watch.note(key, &window, &rules, log);
             self.windows.insert(key, window);
         }
         (skipped > 0).then_some(Missed { group, topic, records: skipped })
@@ -93,6 +105,7 @@ impl ShareMachine {
             self.drop_window(context, key)?;
             let window = Window { begun: true, ..Window::starting_at(offset.max(log.start_offset)) };
             self.windows.insert(key, window);
+            self.watch_window(key);
             self.readers.insert((partition.topic, group));
         }
         Ok(())
@@ -118,17 +131,20 @@ impl ShareMachine {
     }
 
     fn drop_window(&mut self, context: &mut Context, key: WindowKey) -> Result<(), Fault> {
-        self.forget_window(key);
-        match dead::discard_before(context.rows, key, u64::MAX)? {
+        let window = self.forget_window(key).unwrap_or_default();
+        if window.aside.is_some() {
+            context.rows.delete_range(shelf::prefix(key).descendants());
+        }
+        match dead::discard_before(context.rows, key, u64::MAX)?.into_iter().chain(window.unswept_from).min()
+        {
             Some(first) => self.sweep(context, key.partition, first..u64::MAX),
             None => Ok(()),
         }
     }
 
-    fn forget_window(&mut self, key: WindowKey) {
-        self.windows.remove(&key);
-        self.locking.remove(&key);
-        self.seeking.remove(&key);
+    fn forget_window(&mut self, key: WindowKey) -> Option<Window> {
+        self.watch.forget(key);
+        self.windows.remove(&key)
     }
 
     fn drop_topic(&mut self, context: &mut Context, topic: TopicId) {
@@ -138,12 +154,12 @@ impl ShareMachine {
             if self.partitions.remove(&partition).is_some_and(|log| log.end_offset > 0) {
                 context.rows.discard(sweep::batches(partition, Position::default(), Some(context.position)));
             }
-            readers.iter().for_each(|&group| self.forget_window(WindowKey { group, partition }));
+            readers.iter().for_each(|&group| drop(self.forget_window(WindowKey { group, partition })));
         }
         for group in readers {
             self.readers.remove(&(topic, group));
         }
-        for tag in [Tag::Index, Tag::Producer, Tag::Dead, Tag::CopyMark] {
+        for tag in [Tag::Index, Tag::Producer, Tag::Dead, Tag::CopyMark, Tag::Shelf] {
             context.rows.delete_range(Key::new(tag).topic(topic).descendants());
         }
     }

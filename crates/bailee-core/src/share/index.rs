@@ -23,7 +23,16 @@ pub(super) fn walk(
     offset: u64,
     mut visit: impl FnMut(IndexedBatch) -> bool,
 ) -> Result<(), Fault> {
-    scan_while(rows, prefix(partition).descendants_from(offset), |_, row: IndexRow| Ok(visit(row.batch)))
+    walk_rows(rows, partition, offset, |row| visit(row.batch))
+}
+
+pub(super) fn walk_rows(
+    rows: &dyn Rows,
+    partition: PartitionId,
+    offset: u64,
+    mut visit: impl FnMut(IndexRow) -> bool,
+) -> Result<(), Fault> {
+    scan_while(rows, prefix(partition).descendants_from(offset), |_, row| Ok(visit(row)))
 }
 
 /// The first `wanted` row from the one that holds `offset`.

@@ -5,14 +5,21 @@
 
 mod acknowledge;
 mod acquire;
+mod admit;
+mod aside;
+mod backoff;
 mod copies;
 mod dead;
 mod effects;
 mod index;
+mod order;
 mod producer;
 mod queries;
+mod redrive;
 mod retention;
+mod shelf;
 mod sweep;
+mod watch;
 mod window;
 mod work;
 
@@ -20,18 +27,23 @@ use std::collections::BTreeSet;
 
 use bailee_proto::{
     Append, Appended, CoordinatorId, Done, Garbage, GroupId, GroupRules, HolderId, HolderRow, IndexRow,
-    IndexedBatch, Outcome, PartitionId, PartitionRow, Reason, Refusal, TopicId, WindowKey, command,
+    IndexedBatch, Outcome, PartitionId, PartitionRow, Reason, Refusal, Stamp, TopicId, WindowKey, command,
 };
 
 use self::copies::CopyQueues;
+use self::watch::Watch;
+use self::window::Scope;
 use crate::coordinator::{Context, Machine, Stop};
 use crate::rows::{Fault, Rows, Tag};
 use crate::table::{Persistent, Table};
 
+pub use acquire::most_records;
+pub use admit::Admission;
 pub use dead::dead_letters;
 pub use index::{batch_holding, batch_of_row};
 pub use retention::Retention;
 pub use window::Window;
+pub use work::Arrivals;
 
 pub struct ShareMachine {
     partitions: Table<PartitionId, PartitionRow>,
@@ -43,10 +55,7 @@ pub struct ShareMachine {
     inbox: Table<CoordinatorId, u64>,
     /// The groups that have windows on each topic. Derived, like the fields below.
     readers: BTreeSet<(TopicId, GroupId)>,
-    /// The windows that wait for a `Seek`.
-    seeking: BTreeSet<WindowKey>,
-    /// The windows that hold a lock.
-    locking: BTreeSet<WindowKey>,
+    watch: Watch,
     /// No lock is due before this lock time.
     earliest_deadline_ms: u64,
 }
@@ -61,8 +70,7 @@ impl Default for ShareMachine {
             copy_queues: Table::new(Tag::CopyQueue),
             inbox: Table::new(Tag::Inbox),
             readers: BTreeSet::new(),
-            seeking: BTreeSet::new(),
-            locking: BTreeSet::new(),
+            watch: Watch::default(),
             earliest_deadline_ms: u64::MAX,
         }
     }
@@ -81,7 +89,7 @@ impl ShareMachine {
     /// The lock time at which the leader should next propose `Expire`, if anything is locked.
     /// It may be early, but is never late.
     pub fn next_expiry_ms(&self) -> Option<u64> {
-        (!self.locking.is_empty()).then_some(self.earliest_deadline_ms)
+        (!self.watch.locking.is_empty()).then_some(self.earliest_deadline_ms)
     }
 
     fn partition(&self, partition: PartitionId) -> Result<PartitionRow, Refusal> {
@@ -110,13 +118,42 @@ impl ShareMachine {
         let appended_wall_ms = context.now.wall_ms;
         let max_timestamp = if max_timestamp < 0 { appended_wall_ms as i64 } else { max_timestamp };
         let batch = IndexedBatch { first_offset, records, bytes, max_timestamp, position: context.position };
-        log.end_offset = batch.offsets().end;
+        let latest_due_ms = extend(&mut log, append, context.clocks);
         log.bytes += u64::from(bytes);
         log.peak_timestamp = log.peak_timestamp.max(max_timestamp);
-        let row = IndexRow { batch, bytes: log.bytes, peak_timestamp: log.peak_timestamp, appended_wall_ms };
+        let row = IndexRow {
+            batch,
+            bytes: log.bytes,
+            peak_timestamp: log.peak_timestamp,
+            appended_wall_ms,
+            latest_due_ms,
+        };
         index::insert(context.rows, partition, &row);
         self.partitions.insert(partition, log);
+        for group in self.readers_of(partition.topic) {
+            let screens = |rules: &GroupRules| rules.ordered || rules.delay_ms > 0;
+            if latest_due_ms.is_some() || self.rules.get(&group).is_some_and(screens) {
+                self.watch_window(WindowKey { group, partition });
+            }
+        }
         Ok(Appended { first_offset, copied_through: None })
+    }
+
+    /// Every change to a window's records goes through here, which keeps `watch` true.
+    fn with_window<T>(
+        &mut self,
+        context: &mut Context,
+        key: WindowKey,
+        change: impl FnOnce(&mut Window, &mut Scope) -> T,
+    ) -> Result<T, Refusal> {
+        let log = self.partition(key.partition)?;
+        let (Some(window), Some(&rules)) = (self.windows.get_mut(&key), self.rules.get(&key.group)) else {
+            return Err(Reason::NotSubscribed.because("no member of the group has subscribed to the topic"));
+        };
+        let result =
+            change(window, &mut Scope { context, key, rules, log, copy_queues: &mut self.copy_queues });
+        self.watch.note(key, window, &rules, &log);
+        Ok(result)
     }
 
     fn windows_of(&self, group: GroupId) -> impl Iterator<Item = (&WindowKey, &Window)> {
@@ -141,6 +178,12 @@ impl ShareMachine {
     }
 }
 
+/// Moves a partition's end over a batch. Returns the batch's latest due time, if that is still ahead.
+fn extend(log: &mut PartitionRow, append: &Append, now: Stamp) -> Option<u64> {
+    log.end_offset += u64::from(append.records);
+    append.latest_due_ms.filter(|&due_ms| due_ms > now.wall_ms).inspect(|_| log.timed_end = log.end_offset)
+}
+
 impl Machine for ShareMachine {
     fn apply(&mut self, context: &mut Context, command: command::Kind) -> Result<Outcome, Stop> {
         use command::Kind;
@@ -152,7 +195,11 @@ impl Machine for ShareMachine {
             Kind::Work(work) => return Ok(self.work(context, work)?.into()),
             Kind::Deliver(deliver) => return Ok(self.receive(context, deliver)?.into()),
             Kind::Trim(trim) => return Ok(self.trim(context, &trim)?.into()),
-            Kind::Expire(_) => self.expire(context),
+            Kind::SettleDead(settle) => return Ok(self.settle_dead(context, &settle)?.into()),
+            Kind::Admit(admit) => {
+                self.with_window(context, admit.window, |window, scope| window.admit(scope, &admit))??;
+            }
+            Kind::Expire(_) => self.expire(context)?,
             Kind::Seek(seek) => self.seek(seek),
             Kind::ClearCopies(clear) => copies::clear(&mut self.copy_queues, context.rows, clear),
             _ => return Err(Reason::Internal.because("not a share coordinator's command").into()),
@@ -163,11 +210,9 @@ impl Machine for ShareMachine {
     fn load(&mut self, rows: &dyn Rows) -> Result<Vec<Garbage>, Fault> {
         let mut held: BTreeSet<_> = self.partitions.iter().map(|(&partition, _)| partition).collect();
         self.tables().into_iter().try_for_each(|table| table.load(rows))?;
-        let keys_where = |chosen: fn(&Window) -> bool| {
-            self.windows.iter().filter(|(_, window)| chosen(window)).map(|(key, _)| *key).collect()
-        };
-        self.locking = keys_where(|window| window.locked() > 0);
-        self.seeking = keys_where(|window| window.sought_timestamp.is_some());
+        self.watch = Watch::default();
+        let keys: Vec<_> = self.windows.iter().map(|(&key, _)| key).collect();
+        keys.into_iter().for_each(|key| self.watch_window(key));
         self.readers = self.windows.iter().map(|(key, _)| (key.partition.topic, key.group)).collect();
         self.find_earliest_deadline();
         // A replica that is only starting has skipped nothing.

@@ -49,14 +49,14 @@ impl ShareMachine {
     pub fn progress(&self, read: &ReadProgress) -> GroupProgress {
         let windows = read.topics.iter().flat_map(|&topic| self.windows_on(read.group, topic));
         let progress = |(&WindowKey { partition, .. }, window): (_, &Window)| {
-            let lag = window.unfinished_before(self.end_offset(partition).ok()?);
+            let lag = window.unfinished(self.end_offset(partition).ok()?);
             window.begun.then(|| Progress { partition, start_offset: window.start_offset(), lag })
         };
         GroupProgress { partitions: windows.filter_map(progress).collect() }
     }
 
     pub fn holders(&self) -> Holders {
-        let locks = self.locking.iter().filter_map(|key| self.windows.get(key)).flat_map(Window::locks);
+        let locks = self.watch.locking.iter().filter_map(|key| self.windows.get(key)).flat_map(Window::locks);
         Holders { ids: locks.map(|(_, lock)| lock.holder).collect::<BTreeSet<_>>().into_iter().collect() }
     }
 
@@ -64,7 +64,7 @@ impl ShareMachine {
     pub fn backlog_bytes(&self, group: GroupId, partitions: &[PartitionId]) -> u64 {
         let backlog = |&partition| {
             let window = self.windows.get(&WindowKey { group, partition })?;
-            self.bytes_of(partition, |end| window.unfinished_before(end) - window.locked())
+            self.bytes_of(partition, |end| window.unfinished(end) - window.locked() - window.parked())
         };
         partitions.iter().filter_map(backlog).sum()
     }
@@ -81,7 +81,7 @@ impl ShareMachine {
 
     /// What each waiting window needs, with the offset to look from.
     pub fn wanted_seeks(&self) -> impl Iterator<Item = Seek> {
-        self.seeking.iter().filter_map(|&key| {
+        self.watch.seeking.iter().filter_map(|&key| {
             let window = self.windows.get(&key)?;
             Some(Seek { window: key, timestamp: window.sought_timestamp?, offset: window.end })
         })

@@ -89,12 +89,17 @@ impl ShareMachine {
 
         let start_offset = before.max(log.start_offset);
         self.partitions.insert(partition, PartitionRow { start_offset, ..log });
+        // Redriven records below the former start are spared, as they were while dead.
+        let dropped = if trim.by() == Trimmer::Operator { 0 } else { log.start_offset.min(before) }..before;
         let mut unfinished = Vec::new();
         for group in readers {
             let key = WindowKey { group, partition };
-            if self.windows.get(&key).is_some_and(|window| window.start_offset() < start_offset) {
-                let records = self.with_window(context, key, |window, _| window.skip_to(start_offset))?;
-                unfinished.push(Missed { group, topic: partition.topic, records });
+            let Some(first) = self.windows.get(&key).map(|window| window.start_offset()) else { continue };
+            if first < dropped.end {
+                freed = freed.min(first.max(dropped.start));
+                let records =
+                    self.with_window(context, key, |window, scope| window.skip(scope, dropped.clone()))??;
+                unfinished.extend((records > 0).then_some(Missed { group, topic: partition.topic, records }));
             }
         }
         self.sweep(context, partition, freed..before)?;

@@ -1,7 +1,7 @@
 //! Giving up the batches below a partition's start offset.
 //!
 //! A dead letter pins its batch simply by keeping that batch's index row. So below the start offset
-//! the index has exactly the batches that hold some group's dead letter.
+//! the index has only batches that hold some group's dead letter, or one that was redriven.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::rows::{Fault, Rows};
 impl ShareMachine {
     /// Gives up the batches that overlap `offsets` and that nothing needs any more.
     pub(super) fn sweep(
-        &self,
+        &mut self,
         context: &mut Context,
         partition: PartitionId,
         offsets: Range<u64>,
@@ -33,9 +33,14 @@ impl ShareMachine {
 
         let mut pinned = RangeSet::new();
         for group in self.readers_of(partition.topic) {
-            let dead =
-                dead::dead_letters(context.rows, WindowKey { group, partition }, span.clone(), usize::MAX)?;
+            let key = WindowKey { group, partition };
+            let dead = dead::dead_letters(context.rows, key, span.clone(), usize::MAX)?;
             pinned.extend(dead.iter().map(|dead| dead.offsets.offsets()));
+            if self.windows.get(&key).is_some_and(|window| window.start_offset() < span.end) {
+                let redriven = self
+                    .with_window(context, key, |window, scope| window.unfinished_within(scope, span.clone()));
+                pinned.extend(redriven.ok().transpose()?.into_iter().flatten());
+            }
         }
         pinned.gaps(&span).try_for_each(|gap| discard_within(context, partition, gap))
     }

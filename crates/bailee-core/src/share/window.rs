@@ -2,28 +2,43 @@
 
 use std::ops::Range;
 
-use bailee_proto::{Cause, GroupRules, HolderId, Lock, LockedRange, Ready, ReadyRange, WindowKey, WindowRow};
+use bailee_proto::parked::Until;
+use bailee_proto::{
+    Cause, GroupRules, HolderId, Lock, LockedRange, PartitionRow, Ready, ReadyRange, Stamp, WindowKey,
+    WindowRow,
+};
 use rangemap::{RangeMap, RangeSet};
 
+use super::aside::Aside;
 use super::copies::CopyQueues;
-use super::dead;
+use super::{backoff, dead};
 use crate::coordinator::Context;
-use crate::rows::{Key, Rows};
+use crate::rows::{Fault, Key, Rows};
 use crate::table::Stored;
 
-/// Of KIP-932's four states, a record in `ready` or at `end` or beyond is available, and one in
-/// `locked` is acquired. Any other is finished and takes no memory: archived if a dead-letter row
-/// covers it, and otherwise acknowledged. So a stuck record stalls nothing, however many pass it.
+/// How many parked ranges are read at once.
+const PARKED_AT_ONCE: usize = 1024;
+
+/// Of KIP-932's four states, a record in `ready` or `aside` or at `end` or beyond is available, and
+/// one in `locked` is acquired. Any other is finished and takes no memory: archived if a dead-letter
+/// row covers it, and otherwise acknowledged. So a stuck record stalls nothing, however many pass it.
 ///
 /// # Invariants
-/// - `ready` and `locked` are disjoint and below `end`, and `owed` lies within `locked`.
-/// - A finished record never returns, so the start offset never decreases.
-/// - A record's delivery count never decreases.
+/// - `ready`, `aside` and `locked` are disjoint and below `end`, and `owed` lies within `locked`.
+/// - Only a redrive brings a finished record back, or lowers a delivery count.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Window {
-    /// The first offset that has never been delivered.
+    /// The first offset that has been neither delivered nor admitted.
     pub(super) end: u64,
     pub(super) ready: RangeMap<u64, Ready>,
+    /// How many records `ready` covers.
+    pub(super) ready_records: u64,
+    /// Absent in a window that has never held a record back.
+    pub(super) aside: Option<Box<Aside>>,
+    /// The first unfinished record that the review under way has yet to reach.
+    pub(super) review_from: Option<u64>,
+    /// The first record that was redriven from below the partition's start.
+    pub(super) unswept_from: Option<u64>,
     pub(super) locked: RangeMap<u64, Lock>,
     /// Locked records to be offered to their own holder again.
     pub(super) owed: RangeSet<u64>,
@@ -41,6 +56,7 @@ pub(super) struct Scope<'a, 'b> {
     pub context: &'a mut Context<'b>,
     pub key: WindowKey,
     pub rules: GroupRules,
+    pub log: PartitionRow,
     pub copy_queues: &'a mut CopyQueues,
 }
 
@@ -48,6 +64,10 @@ impl Scope<'_, '_> {
     /// The deadline of a lock that starts now.
     pub fn deadline_ms(&self) -> u64 {
         self.context.now.lock_ms + u64::from(self.rules.lock_ms)
+    }
+
+    fn retry_ms(&self, offsets: &Range<u64>, lock: &Lock) -> Option<u64> {
+        backoff::retry_ms(&self.rules, lock.history.delivery_count, self.context.now.lock_ms, offsets.start)
     }
 }
 
@@ -58,11 +78,13 @@ impl Window {
 
     /// The lowest unfinished offset.
     pub fn start_offset(&self) -> u64 {
-        let first_ready = self.ready.first_range_value().map_or(self.end, |(offsets, _)| offsets.start);
-        self.locked.first_range_value().map_or(first_ready, |(offsets, _)| first_ready.min(offsets.start))
+        let ready = self.ready.first_range_value().map(|(offsets, _)| offsets.start);
+        let locked = self.locked.first_range_value().map(|(offsets, _)| offsets.start);
+        let parked = self.aside.as_ref().and_then(|aside| aside.first_offset());
+        [ready, locked, parked].into_iter().flatten().min().unwrap_or(self.end)
     }
 
-    /// The first offset that has never been delivered.
+    /// The first offset that has been neither delivered nor admitted.
     pub fn end_offset(&self) -> u64 {
         self.end
     }
@@ -76,37 +98,77 @@ impl Window {
         self.locked.iter()
     }
 
+    /// How many records wait for a time or for their key.
+    pub fn parked(&self) -> u64 {
+        self.aside.as_ref().map_or(0, |aside| aside.records)
+    }
+
     /// How many more records may be locked.
     pub(super) fn room(&self, rules: &GroupRules) -> u64 {
-        let cap = if self.sought_timestamp.is_some() { 0 } else { rules.max_locks };
-        u64::from(cap).saturating_sub(self.locked_records)
+        let is_shut = rules.paused || self.sought_timestamp.is_some() || self.review_from.is_some();
+        if is_shut { 0 } else { u64::from(rules.max_locks).saturating_sub(self.locked_records) }
     }
 
-    /// How many records could be acquired if the partition ended at `log_end`.
-    pub(super) fn acquirable(&self, rules: &GroupRules, log_end: u64) -> u64 {
-        let ready: u64 = self.ready.iter().map(|(offsets, _)| length(offsets)).sum();
+    /// How many records are free to go, room aside. Of those that are due it may count too few.
+    pub(super) fn available(&self, rules: &GroupRules, log: &PartitionRow, now: Stamp) -> u64 {
+        let due = self.aside.as_ref().map_or(0, |aside| aside.due_records(now));
         // A reset may have put the window beyond the log.
-        self.room(rules).min(ready + log_end.saturating_sub(self.end))
+        let new = log.end_offset.saturating_sub(self.end);
+        self.ready_records + due + if self.screened_end(rules, log).is_some() { 0 } else { new }
     }
 
-    /// How many records below `end` are neither accepted nor dead.
-    pub(super) fn unfinished_before(&self, end: u64) -> u64 {
-        let tracked = self.ready.iter().map(|(at, _)| at).chain(self.locked.iter().map(|(at, _)| at));
-        let below = |offsets: &Range<u64>| offsets.end.min(end).saturating_sub(offsets.start);
-        tracked.map(below).sum::<u64>() + end.saturating_sub(self.end)
+    /// How many records of a partition that ends at `log_end` are neither accepted nor dead.
+    pub fn unfinished(&self, log_end: u64) -> u64 {
+        self.ready_records + self.parked() + self.locked_records + log_end.saturating_sub(self.end)
     }
 
-    /// Finishes every record below `offset`, held or not. Returns how many were unfinished.
-    pub(super) fn skip_to(&mut self, offset: u64) -> u64 {
-        let unfinished = self.unfinished_before(offset);
-        if offset > 0 {
-            for (offsets, _) in self.locks_within(0..offset).collect::<Vec<_>>() {
-                self.unlock(offsets);
-            }
-            self.ready.remove(0..offset);
+    /// The first unfinished record from `offset` to the window's end.
+    pub(super) fn next_unfinished(&self, scope: &Scope, offset: u64) -> Result<Option<u64>, Fault> {
+        let ready = self.ready.overlapping(offset..u64::MAX).next().map(|(offsets, _)| offsets.start);
+        let locked = self.locks_within(offset..u64::MAX).next().map(|(offsets, _)| offsets.start);
+        let parked = self.aside.as_ref().map(|aside| aside.next_from(scope, offset)).transpose()?.flatten();
+        let first = [ready, locked, parked.map(|(offsets, _)| offsets.start)].into_iter().flatten().min();
+        Ok(first.map(|first| first.max(offset)))
+    }
+
+    /// Those of `offsets` that are unfinished and below the window's end.
+    pub(super) fn unfinished_within(
+        &self,
+        scope: &Scope,
+        offsets: Range<u64>,
+    ) -> Result<RangeSet<u64>, Fault> {
+        let mut found: RangeSet<_> = self.locks_within(offsets.clone()).map(|(locked, _)| locked).collect();
+        found.extend(self.ready.overlapping(&offsets).map(|(ready, _)| overlap(ready, &offsets)));
+        if let Some(aside) = &self.aside {
+            let parked = aside.overlapping(scope, offsets.clone(), usize::MAX)?;
+            found.extend(parked.iter().map(|(parked, _)| overlap(parked, &offsets)));
         }
-        self.end = self.end.max(offset);
-        unfinished
+        Ok(found)
+    }
+
+    /// Finishes these records, held or not. Returns how many were unfinished.
+    pub(super) fn skip(&mut self, scope: &mut Scope, offsets: Range<u64>) -> Result<u64, Fault> {
+        let before = self.unfinished(offsets.end);
+        if offsets.is_empty() {
+            return Ok(0);
+        }
+        let tracked_before = self.unfinished(0);
+        for (locked, _) in self.locks_within(offsets.clone()).collect::<Vec<_>>() {
+            self.unlock(locked);
+        }
+        self.remove_ready(offsets.clone());
+        while let Some(aside) = &mut self.aside
+            && let parked = aside.overlapping(scope, offsets.clone(), PARKED_AT_ONCE)?
+            && !parked.is_empty()
+        {
+            parked.into_iter().try_for_each(|(whole, _)| aside.take_part(scope, whole, &offsets))?;
+        }
+        // Alarms, lines or a review may name the records that have gone.
+        if (self.aside.is_some() || self.review_from.is_some()) && self.unfinished(0) < tracked_before {
+            self.begin_review(scope);
+        }
+        self.end = self.end.max(offsets.end);
+        Ok(before - self.unfinished(offsets.end))
     }
 
     /// The locks on `offsets`, cut to fit.
@@ -124,43 +186,83 @@ impl Window {
     /// tell, so it gets them again, even once beyond the delivery limit.
     pub(super) fn owe_everything_to(&mut self, holder: HolderId, rules: &GroupRules) {
         for (offsets, lock) in self.locked.iter() {
-            if lock.holder == holder && lock.history.delivery_count <= rules.delivery_limit {
+            if lock.holder == holder
+                && lock.offer_ms.is_none()
+                && lock.history.delivery_count <= rules.delivery_limit
+            {
                 self.owed.insert(offsets.clone());
             }
         }
     }
 
     /// Ends the locks for which `over` is true, as if each had expired.
-    pub(super) fn end_locks(&mut self, scope: &mut Scope, over: impl Fn(&Lock) -> bool) {
+    pub(super) fn end_locks(&mut self, scope: &mut Scope, over: impl Fn(&Lock) -> bool) -> Result<(), Fault> {
         let ended: Vec<_> = self.locks_within(0..u64::MAX).filter(|(_, lock)| over(lock)).collect();
-        for (offsets, lock) in ended {
-            self.give_back(scope, offsets, lock, None);
+        ended.into_iter().try_for_each(|(offsets, lock)| self.give_back(scope, offsets, lock, None))
+    }
+
+    /// The holder has released records that it may still be working on. They return to it alone,
+    /// after the backoff.
+    pub(super) fn owe_later(&mut self, scope: &Scope, offsets: Range<u64>, lock: Lock) {
+        let offer_ms = scope.retry_ms(&offsets, &lock);
+        self.relock(offsets.clone(), Lock { offer_ms, ..lock });
+        self.owed.extend(offer_ms.is_none().then_some(offsets));
+    }
+
+    pub(super) fn owe_what_is_due(&mut self, now_ms: u64) {
+        let is_due = |lock: &Lock| lock.offer_ms.is_some_and(|offer_ms| offer_ms <= now_ms);
+        for (offsets, lock) in self.locks_within(0..u64::MAX).filter(|it| is_due(&it.1)).collect::<Vec<_>>() {
+            self.relock(offsets.clone(), Lock { offer_ms: None, ..lock });
+            self.owed.insert(offsets);
         }
     }
 
-    /// Makes locked records available again, unless they have had all their deliveries.
+    /// Makes locked records available again after their backoff, unless they have had all their
+    /// deliveries.
     pub(super) fn give_back(
         &mut self,
         scope: &mut Scope,
         offsets: Range<u64>,
         lock: Lock,
-        by: Option<HolderId>,
-    ) {
+        released_by: Option<HolderId>,
+    ) -> Result<(), Fault> {
         if lock.history.delivery_count >= scope.rules.delivery_limit {
-            self.archive(scope, offsets, lock, Cause::Exhausted);
-        } else {
-            self.unlock(offsets.clone());
-            self.ready.insert(offsets, Ready { history: lock.history, released_by: by });
+            return self.finish(scope, offsets, lock, Some(Cause::Exhausted));
         }
-    }
-
-    pub(super) fn archive(&mut self, scope: &mut Scope, offsets: Range<u64>, lock: Lock, cause: Cause) {
         self.unlock(offsets.clone());
-        dead::bury(scope, offsets, lock.history.delivery_count, cause);
+        let until = scope.retry_ms(&offsets, &lock).map(Until::RetryMs);
+        self.place(scope, offsets, Ready { history: lock.history, released_by }, until)
     }
 
-    /// Finishes records, all of which are locked.
-    pub(super) fn unlock(&mut self, offsets: Range<u64>) {
+    /// Ends locked records: as dead letters, or without a cause as accepted.
+    pub(super) fn finish(
+        &mut self,
+        scope: &mut Scope,
+        offsets: Range<u64>,
+        lock: Lock,
+        cause: Option<Cause>,
+    ) -> Result<(), Fault> {
+        self.unlock(offsets.clone());
+        if let Some(cause) = cause {
+            dead::bury(scope, offsets.clone(), lock.history.delivery_count, cause);
+        }
+        self.pass_keys_on(scope, offsets)
+    }
+
+    /// For records that are in no other state.
+    pub(super) fn make_ready(&mut self, offsets: Range<u64>, ready: Ready) {
+        self.ready_records += length(&offsets);
+        self.ready.insert(offsets, ready);
+    }
+
+    pub(super) fn remove_ready(&mut self, offsets: Range<u64>) {
+        let ready = self.ready.overlapping(&offsets).map(|(ready, _)| length(&overlap(ready, &offsets)));
+        self.ready_records -= ready.sum::<u64>();
+        self.ready.remove(offsets);
+    }
+
+    /// For records that are all locked.
+    fn unlock(&mut self, offsets: Range<u64>) {
         self.locked_records -= length(&offsets);
         self.owed.remove(offsets.clone());
         self.locked.remove(offsets);
@@ -177,7 +279,7 @@ impl Window {
         self.locked_records += length(&offsets);
         self.end = self.end.max(offsets.end);
         self.begun = true;
-        self.ready.remove(offsets.clone());
+        self.remove_ready(offsets.clone());
         self.locked.insert(offsets, lock);
     }
 }
@@ -198,12 +300,19 @@ impl Stored for Window {
             owed: owed.collect(),
             begun: self.begun,
             sought_timestamp: self.sought_timestamp,
+            aside: self.aside.as_ref().map(|aside| aside.to_row()),
+            review_from: self.review_from,
+            unswept_from: self.unswept_from,
         };
         key.store(rows, &row);
     }
 
-    fn from_row(row: WindowRow) -> Self {
-        Self {
+    fn from_row(row: WindowRow) -> Result<Self, Fault> {
+        Ok(Self {
+            ready_records: row.ready.iter().map(|range| length(&range.offsets.offsets())).sum(),
+            aside: row.aside.map(Aside::from_row).transpose()?.map(Box::new),
+            review_from: row.review_from,
+            unswept_from: row.unswept_from,
             end: row.end,
             ready: row.ready.iter().map(|range| (range.offsets.offsets(), range.ready)).collect(),
             locked: row.locked.iter().map(|range| (range.offsets.offsets(), range.lock)).collect(),
@@ -211,7 +320,7 @@ impl Stored for Window {
             locked_records: row.locked.iter().map(|range| length(&range.offsets.offsets())).sum(),
             begun: row.begun,
             sought_timestamp: row.sought_timestamp,
-        }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! - `stories` runs the scripts in `scripts/`, one behaviour each.
 //! - `model` compares the share machine with a naive model, and checks the design's promises.
+//! - `waiting` does the same for backoff, delays, order by key, pauses and redrives.
 //! - `assignor` and `search` hold the simple assignor and the index's searches against their definitions.
 //! - `replay` shows that a checkpoint and the rest of the log equal the whole log.
 //!
@@ -18,3 +19,4 @@ mod replica;
 mod search;
 mod seeds;
 mod stories;
+mod waiting;

@@ -129,7 +129,8 @@ fn fetch_of(request: &ShareFetchRequest, add: Vec<PartitionId>) -> Result<Fetch,
         topic.partitions.iter().map(|&index| topic_id(topic.topic_id).partition(index as u32))
     });
     let (records, bytes) = (amount(request.max_records), amount(request.max_bytes));
-    let budget = Budget { records, bytes, exact, cohort_records: amount(request.batch_size) };
+    let budget =
+        Budget { records, bytes, exact, cohort_records: amount(request.batch_size), ..Budget::default() };
     let (min_bytes, wait) = (amount(request.min_bytes), millis(request.max_wait_ms));
     Ok(Fetch { add, forget: forget.collect(), budget, min_bytes, wait })
 }

@@ -1,10 +1,9 @@
 //! Puts the machine's answers and state in the model's terms.
 
-use std::collections::BTreeMap;
-
 use bailee_core::ShareMachine;
+use bailee_core::share::Arrivals;
 use bailee_proto::{
-    Answer, Command, Outcome, PartitionRefusal, Reason, WindowKey, Work, Worked, command, outcome,
+    Answer, Command, Outcome, PartitionRefusal, Reason, Stamp, WindowKey, Work, Worked, command, outcome,
 };
 
 use super::naive::{self, Model, Reply};
@@ -18,7 +17,7 @@ pub fn submit_with_forecast(replica: &mut Replica<ShareMachine>, command: &Comma
     };
     let owed = |replica: &Replica<ShareMachine>| replica.machine().owes_answer(session, acquire);
     let acquirable = |replica: &Replica<ShareMachine>| {
-        let records = replica.machine().acquirable(session.group, &BTreeMap::new());
+        let records = replica.machine().acquirable(session.group, &Arrivals::default(), Stamp::default());
         acquire.partitions.iter().any(|partition| records.contains_key(partition))
     };
     let holder_before = replica.saved_holder(session.holder);
@@ -98,6 +97,10 @@ pub fn compare_window(replica: &Replica<ShareMachine>, model: &Model, key: Windo
         queue.records.iter().map(|it| (it.state, if it.state == State::Accepted { 0 } else { it.count }));
     assert_eq!(actual, expected.collect::<Vec<_>>(), "{key:?}");
 
-    let acquirable = replica.machine().acquirable(key.group, &BTreeMap::new()).get(&key.partition).copied();
+    let acquirable = replica
+        .machine()
+        .acquirable(key.group, &Arrivals::default(), Stamp::default())
+        .get(&key.partition)
+        .copied();
     assert_eq!(acquirable, Some(model.acquirable(key)).filter(|&records| records > 0));
 }

@@ -78,9 +78,13 @@ impl Model {
     }
 
     pub fn acquirable(&self, key: WindowKey) -> u64 {
+        self.queues[&key].room(&self.rules[&key.group]).min(self.available(key)) as u64
+    }
+
+    fn available(&self, key: WindowKey) -> usize {
         let queue = &self.queues[&key];
         let new = self.logs[&key.partition].len() - queue.records.len();
-        queue.room(&self.rules[&key.group]).min(queue.offsets_where(Record::is_available).len() + new) as u64
+        queue.offsets_where(Record::is_available).len() + new
     }
 
     fn receive(&mut self, effect: &effect::Kind) {
@@ -213,7 +217,14 @@ impl Model {
 
     fn acquire(&mut self, actor: Actor, session: &Session, acquire: &Acquire) -> (Vec<Granted>, Refused) {
         let (mut grants, mut refused) = (Vec::new(), Vec::new());
-        let mut fetch = Fetch { budget: acquire.budget, ..Fetch::default() };
+        let windows =
+            acquire.partitions.iter().map(|&partition| WindowKey { group: session.group, partition });
+        let windows = windows.filter(|key| self.queues.contains_key(key));
+        let backlog: usize = windows.map(|key| self.available(key).min(actor.rules.max_locks as usize)).sum();
+        let share = acquire.budget.fairness.map_or(u32::MAX, |fair| {
+            (backlog as u32).div_ceil(fair.members).clamp(fair.least.clamp(1, fair.most), fair.most)
+        });
+        let mut fetch = Fetch { budget: acquire.budget, share: share.into(), ..Fetch::default() };
         for &partition in &acquire.partitions {
             match self.queue(session, partition) {
                 _ if fetch.is_full() => break,

@@ -51,6 +51,8 @@ pub struct Actor {
 #[derive(Default)]
 pub struct Fetch {
     pub budget: Budget,
+    /// The member's fair share of the backlog.
+    pub share: u64,
     pub records: u64,
     pub bytes: u64,
     pub met_a_batch_too_large: bool,
@@ -87,13 +89,13 @@ impl Record {
 
 impl Fetch {
     pub fn is_full(&self) -> bool {
-        self.records >= u64::from(self.budget.records) || self.met_a_batch_too_large
+        self.records >= self.share.min(self.budget.records.into()) || self.met_a_batch_too_large
     }
 
     /// Takes one record, if an exact limit and the bytes allow it.
     fn take(&mut self, offset: usize, log: &[Batch]) -> bool {
         let Batch { first, bytes } = log[offset];
-        if self.budget.exact && self.records >= u64::from(self.budget.records) {
+        if self.records >= self.share || (self.budget.exact && self.records >= self.budget.records.into()) {
             return false;
         }
         if !self.batches.contains(&first) {

@@ -2,9 +2,9 @@
 
 use bailee_proto::{
     Ack, AckRange, Acquire, Append, Budget, Command, CoordinatorId, Deliver, DropGroup, DropTopic,
-    DropWindows, Effect, Expire, GroupId, GroupRules, HolderId, Letter, OpenPartitions, OpenWindows,
-    PartitionAcks, PartitionId, PartitionOffset, ReleaseHolder, ResetWindows, Session, SetRules, TopicId,
-    Trim, WindowKey, Work,
+    DropWindows, Effect, Expire, Fairness, GroupId, GroupRules, HolderId, Letter, OpenPartitions,
+    OpenWindows, PartitionAcks, PartitionId, PartitionOffset, ReleaseHolder, ResetWindows, Session, SetRules,
+    TopicId, Trim, WindowKey, Work,
 };
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -184,6 +184,12 @@ impl Member {
             bytes: *[0, 50, 100, u32::MAX, u32::MAX].choose(random).unwrap(),
             exact: random.random_bool(0.4),
             cohort_records: *[0, 1, 4, 10, u32::MAX].choose(random).unwrap(),
+            fairness: random.random_bool(0.3).then(|| Fairness {
+                members: random.random_range(2..5),
+                least: random.random_range(0..4),
+                most: random.random_range(1..12),
+            }),
+            metered: false,
         };
         Acquire { number, partitions, budget }
     }

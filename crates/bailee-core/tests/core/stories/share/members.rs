@@ -38,7 +38,13 @@ impl ShareStory {
     ) -> Acquire {
         let key = |name| keys.get(name).copied().unwrap_or(u32::MAX);
         let exact = context.tags.contains("exact");
-        let budget = Budget { records, bytes: key("bytes"), exact, cohort_records: key("cohort") };
+        let budget = Budget {
+            records,
+            bytes: key("bytes"),
+            exact,
+            cohort_records: key("cohort"),
+            ..Budget::default()
+        };
         let number =
             if context.tags.contains("superseded") { 0 } else { self.member(context).grants_received };
         Acquire { number, partitions: self.partitions.clone(), budget }
@@ -124,7 +130,9 @@ impl ShareStory {
     pub(super) fn peek(&mut self, context: &Context, arriving: u64) -> String {
         let (session, acquire) = (self.session(context), self.acquisition(context, 1, &BTreeMap::new()));
         let machine = self.replica.machine();
-        let acquirable = machine.acquirable(session.group, &[(words::partition('t'), arriving)].into());
+        let (mut arrivals, now) = Default::default();
+        machine.foresee(&mut arrivals, &crate::commands::append(words::partition('t'), arriving as u32), now);
+        let acquirable = machine.acquirable(session.group, &arrivals, now);
         let owed = machine.owes_answer(&session, &acquire);
         format!("acquirable={} owed_an_answer={owed}", acquirable.values().sum::<u64>())
     }

@@ -6,13 +6,16 @@
 //! Giving up is always safe. A grant that commits after this fetch has ended is returned to the next
 //! one, which asks under the same number.
 
+mod metered;
+
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
+use bailee_core::GroupMachine;
 use bailee_proto::{
-    Acquire, Answer, Budget, CancelWait, CoordinatorId, Done, GrantedRange, PartitionId, PartitionRefusal,
-    Reason, Refusal, Wait, Worked,
+    Acquire, Answer, Budget, CancelWait, CoordinatorId, Done, GrantedRange, GroupId, GroupRules, PartitionId,
+    PartitionRefusal, Reason, Refusal, Wait, Worked,
 };
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -40,6 +43,19 @@ pub(super) struct Receipts {
     fetches: u64,
     /// Where a fetch ended without its answer. The next one asks there first.
     unanswered: Option<CoordinatorId>,
+    /// The group's epoch, and how many members it had then.
+    members: (i32, u32),
+}
+
+impl Receipts {
+    /// How many members share the work, if that bounds this one's grants.
+    fn sharing_members(&mut self, catalogue: &GroupMachine, id: GroupId, rules: &GroupRules) -> Option<u32> {
+        let epoch = catalogue.group_by_id(id)?.epoch;
+        if self.members.0 != epoch {
+            self.members = (epoch, catalogue.members(id).count() as u32);
+        }
+        Some(self.members.1).filter(|&members| rules.fair_grants && members > 1)
+    }
 }
 
 impl LiveSession {
@@ -57,6 +73,9 @@ struct Lane {
 pub(super) struct Poll<'a> {
     broker: &'a Broker,
     live: &'a LiveSession,
+    group: &'a str,
+    /// As the client gave it.
+    budget: Budget,
     receipts: MutexGuard<'a, Receipts>,
     /// The budget is with the first.
     lanes: Vec<Lane>,
@@ -70,6 +89,7 @@ impl<'a> Poll<'a> {
     pub async fn begin(
         client: &'a Client,
         live: &'a LiveSession,
+        group: &'a str,
         fetch: Fetch,
         response: &mut ShareResponse,
     ) -> Option<Self> {
@@ -110,12 +130,31 @@ impl<'a> Poll<'a> {
         let unanswered = receipts.unanswered.take();
         let first = lanes.iter().position(|lane| Some(lane.coordinator) == unanswered);
         lanes.swap(0, first.unwrap_or(0));
-        Some(Self { broker, live, receipts, lanes, min_bytes: fetch.min_bytes, deadline, interrupt })
+        let min_bytes = fetch.min_bytes;
+        let mut poll = Self { broker, live, group, budget, receipts, lanes, min_bytes, deadline, interrupt };
+        poll.follow_rules();
+        Some(poll)
+    }
+
+    /// Fits the budget to the group's settings and members, and the member's pace, as they are now.
+    fn follow_rules(&mut self) {
+        let (rules, members) = self.broker.node.catalogue(|catalogue| {
+            let rules = catalogue.rules(self.group);
+            (rules, self.receipts.sharing_members(catalogue, self.live.session.group, &rules))
+        });
+        let fairness = members.map(|members| self.live.pace.lock().fairness(members, Instant::now()));
+        let budget = Budget { fairness, metered: rules.rate_limit > 0, ..self.budget };
+        self.lanes.iter_mut().for_each(|lane| lane.acquire.budget = budget);
+    }
+
+    fn is_metered(&self) -> bool {
+        self.lanes[0].acquire.budget.metered
     }
 
     /// The acquisition to send with the acknowledgements, if they go to its coordinator.
     pub fn first_try(&self) -> Option<(CoordinatorId, Acquire)> {
-        (self.min_bytes <= 1).then(|| (self.lanes[0].coordinator, self.lanes[0].acquire.clone()))
+        (self.min_bytes <= 1 && !self.is_metered())
+            .then(|| (self.lanes[0].coordinator, self.lanes[0].acquire.clone()))
     }
 
     /// Takes the outcome of [`Poll::first_try`], if that was sent.
@@ -155,6 +194,8 @@ impl<'a> Poll<'a> {
         }
         // The next fetch goes to another node, which would not know of a grant that is under way.
         self.cancel(&self.lanes);
+        // Without permits, this can only collect such a grant.
+        self.lanes[0].acquire.budget.metered = false;
         self.wait(&self.lanes[0], Instant::now(), false).await
     }
 
@@ -166,6 +207,9 @@ impl<'a> Poll<'a> {
         // Past the deadline, each lane that has records still gets one try.
         let mut late_moves = self.lanes.len();
         loop {
+            if self.is_metered() {
+                return self.search_with_permits().await;
+            }
             // Under a backlog this finds records without troubling the other coordinators.
             if self.lanes.len() > 1 && !first_is_empty {
                 let worked = self.wait(&self.lanes[0], Instant::now(), false).await?;
@@ -173,7 +217,7 @@ impl<'a> Poll<'a> {
                     return Ok(worked);
                 }
             }
-            let (worked, stocked) = self.wait_on_all().await?;
+            let (worked, stocked) = self.wait_while_budget_holds().await?;
             let is_late = Instant::now() >= self.deadline;
             late_moves -= usize::from(is_late);
             if is_answer(&worked) || late_moves == 0 || (is_late && stocked.is_none()) {
@@ -181,37 +225,60 @@ impl<'a> Poll<'a> {
             }
             self.lanes.swap(0, stocked.unwrap_or(0));
             first_is_empty = stocked.is_none();
+            self.follow_rules();
         }
     }
 
+    /// Gives up early when the budget has become too generous: the member's pace has grown stale, or
+    /// it was alone and now has company.
+    async fn wait_while_budget_holds(&self) -> Result<(Worked, Option<usize>), Refusal> {
+        let fairness = self.lanes[0].acquire.budget.fairness;
+        let stale = fairness.and(self.live.pace.lock().starts_afresh_at());
+        let mut waiting = pin!(self.wait_on_all(stale.unwrap_or(self.deadline).min(self.deadline)));
+        let (group, (epoch, members)) = (self.live.session.group, self.receipts.members);
+        let has_changed =
+            |catalogue: &GroupMachine| catalogue.group_by_id(group).filter(|it| it.epoch != epoch).map(drop);
+        tokio::select! {
+            biased;
+            found = &mut waiting => return found,
+            () = self.broker.node.catalogue_when(has_changed), if members <= 1 => self.cancel(&self.lanes),
+        }
+        waiting.await
+    }
+
     /// Waits until one lane has the bytes that the client wants at least, or else until the deadline.
-    async fn wait_for_enough(&mut self) {
-        let watches: FuturesUnordered<_> = (0..self.lanes.len()).map(|place| self.watch(place)).collect();
+    /// Says whether one has.
+    async fn wait_for_enough(&mut self) -> bool {
+        let watches: FuturesUnordered<_> =
+            (0..self.lanes.len()).map(|place| self.watch(place, self.deadline)).collect();
         let stocked = watches.filter_map(std::future::ready).next().await;
         self.cancel(&self.lanes);
         self.lanes.swap(0, stocked.unwrap_or(0));
         self.min_bytes = 0;
+        self.follow_rules();
+        stocked.is_some()
     }
 
     /// Gives back the lane's place once it has records, or nothing at the deadline.
-    async fn watch(&self, place: usize) -> Option<usize> {
-        self.wait::<Done>(&self.lanes[place], self.deadline, true).await.ok().map(|_| place)
+    async fn watch(&self, place: usize, deadline: Instant) -> Option<usize> {
+        self.wait::<Done>(&self.lanes[place], deadline, true).await.ok().map(|_| place)
     }
 
     /// Waits with the budget at the first lane while the others watch. Returns what the budget got,
     /// and the lane that has records if there is one.
-    async fn wait_on_all(&self) -> Result<(Worked, Option<usize>), Refusal> {
+    async fn wait_on_all(&self, deadline: Instant) -> Result<(Worked, Option<usize>), Refusal> {
         let (first, others) = self.lanes.split_at(1);
-        let mut budget = pin!(self.wait::<Worked>(&first[0], self.deadline, false));
+        let mut budget = pin!(self.wait::<Worked>(&first[0], deadline, false));
         if others.is_empty() {
             return Ok((budget.await?, None));
         }
-        let watches: FuturesUnordered<_> = (1..self.lanes.len()).map(|place| self.watch(place)).collect();
+        let watches: FuturesUnordered<_> =
+            (1..self.lanes.len()).map(|place| self.watch(place, deadline)).collect();
         let mut stocked = watches.filter_map(std::future::ready);
         let found = tokio::select! {
             biased;
             worked = &mut budget => match worked {
-                Ok(worked) if !is_answer(&worked) && Instant::now() >= self.deadline => Ok((worked, stocked.next().await)),
+                Ok(worked) if !is_answer(&worked) && Instant::now() >= deadline => Ok((worked, stocked.next().await)),
                 worked => worked.map(|worked| (worked, None)),
             },
             Some(place) = stocked.next() => {
@@ -263,9 +330,13 @@ impl<'a> Poll<'a> {
             Ok(records) => {
                 *self.receipts.grants.entry(coordinator).or_default() += 1;
                 // With no backlog left here, the next records are as likely to be elsewhere.
-                let granted =
-                    worked.grants.iter().flat_map(|grant| &grant.ranges).map(|it| it.end - it.first);
-                if granted.sum::<u64>() < self.lanes[0].acquire.budget.records.into() {
+                let granted = granted_records(&worked);
+                self.live.pace.lock().granted(
+                    granted,
+                    Duration::from_millis(worked.lock_ms.into()),
+                    Instant::now(),
+                );
+                if granted < wanted_records(&self.lanes[0].acquire.budget) {
                     self.receipts.fetches = self.receipts.fetches.next_multiple_of(FETCHES_PER_TURN);
                 }
                 response.lock_ms = worked.lock_ms;
@@ -286,6 +357,15 @@ impl<'a> Poll<'a> {
             }
         }
     }
+}
+
+fn granted_records(worked: &Worked) -> u32 {
+    let records = worked.grants.iter().flat_map(|grant| &grant.ranges).map(|range| range.end - range.first);
+    records.sum::<u64>().try_into().unwrap_or(u32::MAX)
+}
+
+fn wanted_records(budget: &Budget) -> u32 {
+    budget.fairness.map_or(budget.records, |fairness| fairness.most.min(budget.records))
 }
 
 fn is_answer(worked: &Worked) -> bool {
