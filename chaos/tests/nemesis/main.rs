@@ -15,11 +15,22 @@ fn run(seed: &str, arguments: &[&str]) -> Result<String> {
 
 #[test]
 fn three_nodes_keep_their_promises_through_every_fault_with_stock_clients() -> Result<()> {
-    let report = run("1", &["--minutes", "1"])?;
+    let report = run("1", &["--minutes", "1", "--plain"])?;
     let faults = "kill pause restart halves isolate-leader one-way bridge client-side loss delay clock power
         power-all full-disk sync-error stalled-disk flip-bits truncate wipe worker-crash";
     for word in faults.split_whitespace().chain(["java", "python", "go", "snapshots", "rebuilds"]) {
         assert!(report.split([' ', ',', '\n']).any(|it| it == word), "no {word} in {report}");
+    }
+    Ok(())
+}
+
+#[test]
+fn three_nodes_keep_the_promises_of_every_feature() -> Result<()> {
+    let features = "backoff,delay,deliver-at,order,pause,rate,kafka-grants,redrive";
+    let faults = "kill,isolate-leader,power-all,worker-crash";
+    let report = run("3", &["--minutes", "0.4", "--features", features, "--faults", faults])?;
+    for words in [&*features.replace(',', ", "), "redrive ok", "discard ok"] {
+        assert!(report.contains(words), "no {words} in {report}");
     }
     Ok(())
 }

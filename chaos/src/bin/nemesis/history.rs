@@ -13,6 +13,7 @@ use bailee_rig::NodeId;
 use serde::{Deserialize, Serialize};
 
 use crate::faults::Fault;
+use crate::features::Feature;
 
 pub const FILE: &str = "history.jsonl";
 
@@ -29,6 +30,18 @@ pub struct Event {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Fact {
     Setup(Setup),
+    Uses(Feature),
+    /// Recorded before the value is produced.
+    Marked {
+        value: String,
+        mark: Mark,
+    },
+    /// A read has shown that no other change took effect between the latest one and this time.
+    RulesIntact {
+        until: Micros,
+    },
+    /// Partitions and offsets from a listing of dead letters, which are about to be redriven or discarded.
+    SeenDead(Vec<(i32, i64)>),
     /// Recorded before the request leaves. A stock client chooses its own node.
     Invoked {
         id: u64,
@@ -46,7 +59,7 @@ pub enum Fact {
         actor: String,
         delivery: Delivery,
     },
-    /// A stock client reported an error.
+    /// A stock client or an operator reported an error.
     Complained {
         actor: String,
         reason: String,
@@ -110,6 +123,35 @@ pub enum Call {
         partition: i32,
         offsets: Vec<i64>,
     },
+    Configure(Rules),
+    /// A record has at most one of these two calls.
+    Redrive {
+        partition: i32,
+        offset: i64,
+    },
+    Discard {
+        partition: i32,
+        offset: i64,
+    },
+}
+
+/// What decides when a record may be delivered.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub key: Option<String>,
+    pub due: Option<Micros>,
+}
+
+/// The group's settings that hold records back or size its grants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    pub backoff_ms: u64,
+    pub backoff_max_ms: u64,
+    pub delay_ms: u64,
+    pub ordered: bool,
+    pub paused: bool,
+    pub rate_limit: u64,
+    pub fair: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -153,6 +195,8 @@ pub type Logs = Vec<BTreeMap<i64, String>>;
 pub struct Observation {
     pub began: Micros,
     pub letters: Vec<Letter>,
+    /// The group's own list of dead letters: each one's partition, offset and count.
+    pub listed: Option<Vec<(i32, i64, i16)>>,
     /// The topic as each node serves it.
     pub replicas: BTreeMap<NodeId, Logs>,
     /// The group's lowest unfinished offset in each partition.

@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod faults;
+mod features;
 mod history;
 mod plants;
 mod report;
@@ -18,6 +19,7 @@ use bailee_chaos::stock::Client;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::faults::Kind;
+use crate::features::Feature;
 use crate::plants::{Plant, Seedbed};
 use crate::run::Run;
 
@@ -39,6 +41,12 @@ struct Options {
     /// Separated by commas [default: all]
     #[arg(long, value_delimiter = ',')]
     faults: Vec<Kind>,
+    /// Separated by commas [default: the seed's choice, and none for every fourth seed]
+    #[arg(long, value_delimiter = ',')]
+    features: Vec<Feature>,
+    /// Use none of the features
+    #[arg(long, conflicts_with = "features")]
+    plain: bool,
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(3..=9))]
     nodes: u32,
     /// Run the compose files of cluster/ on a throwaway Docker engine. Needs root, and has no `delay`
@@ -103,8 +111,12 @@ impl Options {
             Some(Task::Check { folder }) => Ok(report::judge(folder)?.is_empty()),
             Some(Task::Plant { bugs }) => {
                 let minutes = self.minutes.as_secs_f64() / 60.0;
-                let arguments =
-                    [format!("--seed={}", self.seed), format!("--minutes={minutes}"), "--raw-only".into()];
+                let arguments = [
+                    format!("--seed={}", self.seed),
+                    format!("--minutes={minutes}"),
+                    "--raw-only".into(),
+                    "--plain".into(),
+                ];
                 let copy = Seedbed::new()?;
                 let is_caught = |bug: &Plant| bug.is_caught(&copy, &arguments, self.seed, &self.out);
                 or_all(bugs).iter().try_fold(true, |all, bug| Ok(is_caught(bug)? && all))
@@ -127,9 +139,18 @@ impl Options {
         let stock_clients = self.stock_clients()?;
         let mut failed = Vec::new();
         for seed in (0..self.runs).map(|run| self.seed.wrapping_add(run)) {
-            let faults = faults.clone();
-            let run =
-                Run { seed, in_containers, nodes: self.nodes, length: self.minutes, faults, stock_clients };
+            let (faults, is_chosen) = (faults.clone(), self.plain || !self.features.is_empty());
+            let features =
+                if is_chosen { self.features.iter().copied().collect() } else { Feature::of_seed(seed) };
+            let run = Run {
+                seed,
+                in_containers,
+                nodes: self.nodes,
+                length: self.minutes,
+                faults,
+                features,
+                stock_clients,
+            };
             if !run.perform(&folder_of(&self.out, seed))?.is_empty() {
                 failed.push(seed);
             }

@@ -1,5 +1,6 @@
 //! One run: a cluster, its workload and its faults, recorded in a folder.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -9,9 +10,11 @@ use bailee_chaos::stock::Client;
 use bailee_rig::{NodeId, wait_for};
 use rand::prelude::*;
 
-use crate::check::{Promise, Violation, check};
+use crate::check::Promise::{Drains, Listed, NothingVanishes, Ordered, Redriven, ReplicasAgree};
+use crate::check::{Violation, check};
 use crate::cluster::{Cluster, Containers, Processes, damage};
 use crate::faults::{Kind, Nemesis, plan};
+use crate::features::{Feature, Mix};
 use crate::history::{self, Event, Fact, Recorder, SECOND, Setup};
 use crate::report;
 use crate::workload::{Phase, Stage, observe};
@@ -26,6 +29,7 @@ pub struct Run {
     pub in_containers: bool,
     pub length: Duration,
     pub faults: Vec<Kind>,
+    pub features: BTreeSet<Feature>,
     pub stock_clients: &'static [Client],
 }
 
@@ -68,11 +72,14 @@ impl Run {
         let path = folder.join(history::FILE);
         let history = Recorder::create(&path)?;
         history.record(Fact::Setup(setup));
+        self.features.iter().for_each(|&feature| history.record(Fact::Uses(feature)));
+        let apis = nodes().map(|node| cluster.api_address(node)).collect();
         let addresses = nodes().map(|node| (node, cluster.address(node))).collect();
-        let stage = Stage::new(history, setup, addresses, folder.to_owned())?;
+        let mix = Mix::new(self.features.clone(), &mut rng);
+        let stage = Stage::new(history, setup, mix, addresses, apis, folder.to_owned())?;
         thread::scope(|scope| {
             let _curtain = Curtain(&stage);
-            stage.cast(scope, self.stock_clients, &mut rng);
+            stage.cast(scope, self.stock_clients, &mut rng)?;
             wait_for("every client to work", START_PATIENCE, || {
                 Ok(stage.idle_actors().is_empty().then_some(()))
             })
@@ -96,13 +103,17 @@ fn drain(stage: &Stage, nemesis: &mut Nemesis, history: &Path) -> Result<()> {
     loop {
         // Reading everything may be what makes a node find its damage.
         nemesis.idle(Duration::from_secs(2))?;
+        if stage.is_redriving() && Instant::now() < deadline {
+            continue;
+        }
         let observed = Fact::Observed(observe(stage));
         let mut events = history::read(history)?;
         let is_stuck = events.iter().any(|event| matches!(event.fact, Fact::Stuck { .. }));
         events.push(Event { at: stage.history.now(), fact: observed.clone() });
         let violations = check(&events)?;
         let may_mend = |it: &Violation| {
-            matches!(it.promise, Promise::Drains | Promise::NothingVanishes | Promise::ReplicasAgree)
+            // The last three may only be waiting for a dead letter.
+            matches!(it.promise, Drains | NothingVanishes | ReplicasAgree | Ordered | Redriven | Listed)
         };
         if violations.is_empty() || !violations.iter().all(may_mend) || is_stuck || Instant::now() > deadline
         {

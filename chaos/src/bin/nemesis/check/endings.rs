@@ -1,18 +1,16 @@
 //! How each record ends, once the cluster has healed.
 
-use std::collections::BTreeSet;
-
 use super::{Breach, Index};
 use crate::history::{Fact, Letter, Verdict};
 
 const REJECTED: &str = "Offset rejected by client.";
 const EXHAUSTED: &str = "Offset delivery count exceeded the threshold.";
 
-/// A finished record was accepted, or has one dead letter with a true cause.
+/// A finished record was accepted, or has a dead letter with a true cause: one for each life.
 pub fn nothing_vanishes(index: &Index) -> Vec<Breach> {
     let Some(seen) = index.observation.filter(|seen| seen.errors.is_empty()) else { return Vec::new() };
     let got = |place, verdict| index.stories.get(&place).is_some_and(|it| it.acks(verdict).next().is_some());
-    let (mut breaches, mut dead) = (Vec::new(), BTreeSet::new());
+    let mut breaches = Vec::new();
     let mut breach =
         |(partition, offset), what: &str| breaches.push((seen.began, format!("{partition}@{offset} {what}")));
     for Letter { last, cause } in &seen.letters {
@@ -25,8 +23,8 @@ pub fn nothing_vanishes(index: &Index) -> Vec<Breach> {
         if !is_true {
             breach(place, &format!("died with count {} of a false cause: {cause}", last.count));
         }
-        if !dead.insert(place) {
-            breach(place, "has two dead letters");
+        if index.stories[&place].letters.len() > index.stories[&place].lives() {
+            breach(place, "has two dead letters for one death");
         }
         if index.stored_at(last.partition, last.offset) != Some(&last.value) {
             breach(place, &format!("has a dead letter with another value, {}", last.value));
@@ -34,7 +32,8 @@ pub fn nothing_vanishes(index: &Index) -> Vec<Breach> {
     }
     for (place @ (partition, offset), _) in index.stored() {
         let is_finished = seen.starts.get(partition as usize).is_some_and(|&start| offset < start);
-        if is_finished && !dead.contains(&place) && !got(place, Verdict::Accept) {
+        let is_dead = index.stories.get(&place).is_some_and(|story| !story.letters.is_empty());
+        if is_finished && !is_dead && !got(place, Verdict::Accept) {
             breach(place, "is finished, but was never accepted and has no dead letter");
         }
     }

@@ -13,7 +13,7 @@ use crate::history::{Call, Fact, Micros, Outcome, SECOND, Verdict};
 /// A client that gives up sooner has only itself to blame.
 const SHORT_PAUSE: Micros = 5 * SECOND;
 /// For how long an abandoned request is taken to linger.
-const LATELY: Micros = 15 * SECOND;
+pub const LATELY: Micros = 15 * SECOND;
 
 /// The loss of one node, with no other fault since the cluster was last well.
 struct LoneLoss {
@@ -85,11 +85,9 @@ fn repeats_in_restarts(index: &Index) -> Vec<Breach> {
     let mut breaches = Vec::new();
     for story in index.stories.values() {
         for repeat in story.handouts.iter().filter(|it| it.delivery.count > 1 && restarts.contains(&it.got)) {
-            let produced =
-                index.produces.get(&*repeat.delivery.value).map_or(0, |attempts| attempts[0].began);
             let was_released = story.acks(Verdict::Release).any(|op| op.began < repeat.got);
             let was_upset = upsets.iter().any(|&at| (at..at + LATELY).contains(&repeat.got));
-            if !was_released && !was_upset && repeat.got < produced + index.setup.lock {
+            if !was_released && !was_upset && repeat.got < index.produced(repeat) + index.setup.lock {
                 breaches.push((repeat.got, format!("{repeat}, for no reason but a planned restart")));
             }
         }

@@ -117,6 +117,10 @@ impl Cluster for Containers {
         published(CLIENT_PORT, node)
     }
 
+    fn api_address(&self, node: NodeId) -> SocketAddr {
+        published(API_PORT, node)
+    }
+
     fn machine(&self, node: NodeId) -> &Machine {
         &self.machines[&node]
     }
@@ -130,7 +134,7 @@ impl Cluster for Containers {
     }
 
     fn is_ready(&self, node: NodeId) -> bool {
-        !self.paused.contains(&node) && matches!(http_status(published(API_PORT, node), "/readyz"), Ok(200))
+        !self.paused.contains(&node) && matches!(http_status(self.api_address(node), "/readyz"), Ok(200))
     }
 
     fn start(&mut self, node: NodeId) -> Result<()> {

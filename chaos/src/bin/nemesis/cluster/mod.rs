@@ -38,6 +38,8 @@ pub type Links = BTreeMap<(NodeId, NodeId), Link>;
 pub trait Cluster {
     /// Where clients reach the node.
     fn address(&self, node: NodeId) -> SocketAddr;
+    /// Where it serves gRPC. No proxy stands before it.
+    fn api_address(&self, node: NodeId) -> SocketAddr;
     fn machine(&self, node: NodeId) -> &Machine;
     /// All that the node has printed, over all its runs.
     fn log(&self, node: NodeId) -> String;

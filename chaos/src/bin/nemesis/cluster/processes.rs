@@ -82,6 +82,10 @@ impl Cluster for Processes {
         self.gates.iter().find(|gate| gate.ends == (CLIENTS, node)).expect("a node has a gate").address()
     }
 
+    fn api_address(&self, node: NodeId) -> SocketAddr {
+        self.nodes.node(node).api_address()
+    }
+
     fn machine(&self, node: NodeId) -> &Machine {
         &self.machines[&node]
     }

@@ -149,6 +149,9 @@ impl<'a> Nemesis<'a> {
             }
         }
         self.is_damaged |= kind.damages();
+        if kind == Kind::Clock {
+            self.stage.note_clock_jump();
+        }
         if kind == Kind::WorkerCrash {
             self.stage.crash_workers(&mut self.rng);
         }

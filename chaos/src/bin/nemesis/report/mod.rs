@@ -29,10 +29,18 @@ fn describe(index: &Index, violations: &[Violation]) -> Result<String> {
     let verdict = if violations.is_empty() { "passed" } else { "FAILED" };
     let (seed, nodes, length) = (index.setup.seed, index.setup.nodes, Time(index.end()));
     let mut text = format!("# Seed {seed} on {nodes} nodes {verdict} after {length}\n\n");
+    let features = index.events.iter().filter_map(|event| match event.fact {
+        Fact::Uses(feature) => Some(feature.to_string()),
+        _ => None,
+    });
+    let features = features.reduce(|all, next| format!("{all}, {next}"));
+    writeln!(text, "- Features: {}", features.as_deref().unwrap_or("none"))?;
     let faults = index.faults.iter().map(|span| span.fault.kind.to_string());
     writeln!(text, "- Faults: {}", tally(faults))?;
     writeln!(text, "- Nodes: {}", tally(index.events.iter().filter_map(|event| node_news(&event.fact))))?;
-    let calls = index.ops.iter().filter(|op| op.node.is_some()).map(|op| {
+    let is_operators =
+        |call: &Call| matches!(call, Call::Configure(_) | Call::Redrive { .. } | Call::Discard { .. });
+    let calls = index.ops.iter().filter(|op| op.node.is_some() || is_operators(op.call)).map(|op| {
         let outcome = if op.is_confirmed() {
             "ok"
         } else if op.has_failed() {
@@ -46,7 +54,7 @@ fn describe(index: &Index, violations: &[Violation]) -> Result<String> {
     let workers =
         index.handouts().map(|it| it.actor.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default());
     writeln!(text, "- Deliveries: {}", tally(workers.map(|worker| format!("to {worker}"))))?;
-    let dead = index.observation.map_or(0, |seen| seen.letters.len());
+    let dead = index.stories.values().filter(|story| story.letters.len() >= story.lives()).count();
     writeln!(text, "- Records: {} stored, of which {dead} dead", index.stored().count())?;
 
     writeln!(text, "\n| Check | Violations |\n|---|---|")?;
@@ -65,6 +73,9 @@ fn call_name(call: &Call) -> &'static str {
         Call::Produce { .. } => "produce",
         Call::Fetch => "fetch",
         Call::Acknowledge { .. } => "acknowledge",
+        Call::Configure(_) => "configure",
+        Call::Redrive { .. } => "redrive",
+        Call::Discard { .. } => "discard",
     }
 }
 

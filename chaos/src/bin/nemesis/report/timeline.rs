@@ -65,7 +65,7 @@ pub fn draw(index: &Index, violations: &[Violation]) -> Result<String, fmt::Erro
             _ if !op.is_confirmed() => 4,
             Call::Produce { .. } => 0,
             Call::Fetch => 1,
-            Call::Acknowledge { .. } => 2,
+            _ => 2,
         };
         (colour, x(op.began) / 2 * 2, y(op.ended - op.began) / 2 * 2)
     });

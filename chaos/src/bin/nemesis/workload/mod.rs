@@ -1,6 +1,7 @@
-//! The producers and workers of a run. Each has a thread and a seed of its own.
+//! The producers, workers and operators of a run. Each has a thread and a seed of its own.
 
 mod observe;
+mod operator;
 mod producer;
 mod stock;
 mod worker;
@@ -10,6 +11,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::Scope;
 use std::time::Duration;
 
@@ -22,7 +24,8 @@ use bailee_rig::NodeId;
 use kafka_protocol::ResponseError;
 use rand::prelude::*;
 
-use crate::history::{Outcome, Recorder, Setup, Verdict};
+use crate::features::{Feature, Mix};
+use crate::history::{Outcome, Recorder, Rules, Setup, Verdict};
 
 pub use observe::observe;
 
@@ -53,7 +56,9 @@ type Role<'a> = Box<dyn FnOnce(&str, StdRng) + Send + 'a>;
 pub struct Stage {
     pub history: Recorder,
     queue: Queue,
+    mix: Mix,
     addresses: BTreeMap<NodeId, SocketAddr>,
+    apis: Vec<SocketAddr>,
     /// For the stock clients' logs.
     folder: PathBuf,
     phase: Mutex<Phase>,
@@ -61,6 +66,8 @@ pub struct Stage {
     idle: Mutex<BTreeSet<String>>,
     /// Whether each worker is to crash.
     doomed: Mutex<BTreeMap<String, bool>>,
+    clock_has_jumped: AtomicBool,
+    is_redriving: AtomicBool,
 }
 
 impl Stage {
@@ -68,7 +75,9 @@ impl Stage {
     pub fn new(
         history: Recorder,
         setup: Setup,
+        mix: Mix,
         addresses: BTreeMap<NodeId, SocketAddr>,
+        apis: Vec<SocketAddr>,
         folder: PathBuf,
     ) -> Result<Self> {
         let queue = Queue::create(addresses[&1], PARTITIONS)?;
@@ -81,12 +90,37 @@ impl Stage {
             ("errors.deadletterqueue.copy.record.enable", "true"),
         ];
         admin.set_group(&queue.group, &settings)?;
-        let (idle, doomed) = Default::default();
-        Ok(Self { history, queue, addresses, folder, phase: Mutex::new(Phase::Producing), idle, doomed })
+        let (idle, doomed, clock_has_jumped) = Default::default();
+        let (phase, is_redriving) = (Mutex::new(Phase::Producing), mix.has(Feature::Redrive).into());
+        Ok(Self {
+            history,
+            queue,
+            mix,
+            addresses,
+            apis,
+            folder,
+            phase,
+            idle,
+            doomed,
+            clock_has_jumped,
+            is_redriving,
+        })
     }
 
     /// Starts the actors, which run until the phase ends their part.
-    pub fn cast<'a>(&'a self, scope: &'a Scope<'a, '_>, stock_clients: &[Client], rng: &mut StdRng) {
+    pub fn cast<'a>(
+        &'a self,
+        scope: &'a Scope<'a, '_>,
+        stock_clients: &[Client],
+        rng: &mut StdRng,
+    ) -> Result<()> {
+        let rules = Rules { paused: false, ..self.mix.draw(rng) };
+        operator::set_rules(self, &mut self.queue.connect()?, rules)?;
+        let seeds = (StdRng::from_rng(rng), StdRng::from_rng(rng));
+        scope.spawn(move || operator::change_rules(self, rules, seeds.0));
+        if self.is_redriving() {
+            scope.spawn(move || operator::redrive(self, seeds.1));
+        }
         let mut start = |name: String, timeout, act: Role<'a>| {
             // On a slow machine an impatient client may never succeed.
             self.idle.lock().unwrap().extend((timeout == PATIENT).then(|| name.clone()));
@@ -118,6 +152,7 @@ impl Stage {
                 Box::new(move |name, rng| stock::work(self, name, client, rng)),
             );
         }
+        Ok(())
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
@@ -138,6 +173,15 @@ impl Stage {
 
     fn note_success(&self, name: &str) {
         self.idle.lock().unwrap().remove(name);
+    }
+
+    pub fn note_clock_jump(&self) {
+        self.clock_has_jumped.store(true, Ordering::Relaxed);
+    }
+
+    /// The last redrives come some time after the last fault.
+    pub fn is_redriving(&self) -> bool {
+        self.is_redriving.load(Ordering::Relaxed)
     }
 
     pub fn crash_workers(&self, rng: &mut StdRng) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::thread;
 
 use anyhow::{Context, Result};
+use bailee_chaos::dead_letters::DeadLetters;
 use bailee_chaos::wire::{Connection, Topic};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
@@ -24,6 +25,10 @@ pub fn observe(stage: &Stage) -> Observation {
     match connect(1).and_then(|mut node| letters(&mut node)) {
         Ok(letters) => seen.letters = letters,
         Err(error) => seen.errors.push(format!("the dead-letter topic: {error:#}")),
+    }
+    match listed(stage) {
+        Ok(listed) => seen.listed = Some(listed),
+        Err(error) => seen.errors.push(format!("the list of dead letters: {error:#}")),
     }
     for node in stage.nodes() {
         match each_partition(|partition| log(&mut connect(node)?, &queue.topic, partition)) {
@@ -48,6 +53,11 @@ fn log(node: &mut Connection, topic: &Topic, partition: i32) -> Result<BTreeMap<
         Err(error) if error_code(&error) == Some(ResponseError::UnknownTopicOrPartition) => Ok([].into()),
         records => Ok(records?.iter().map(|record| (record.offset, text(&record.value))).collect()),
     }
+}
+
+fn listed(stage: &Stage) -> Result<Vec<(i32, i64, i16)>> {
+    let dead = DeadLetters::connect(stage.apis[0])?.list(&stage.queue.group)?.into_iter();
+    Ok(dead.flat_map(|dead| dead.offsets.map(move |offset| (dead.partition, offset, dead.count))).collect())
 }
 
 fn letters(node: &mut Connection) -> Result<Vec<Letter>> {

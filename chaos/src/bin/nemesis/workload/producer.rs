@@ -1,18 +1,22 @@
 //! A producer on the raw wire. An idempotent one repeats a batch until it is stored; a plain one
-//! never repeats. Either way a value may be stored only once.
+//! never repeats. Either way a value may be stored only once. The plain ones give records keys and
+//! delivery times.
 
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
 use bailee_chaos::wire::Connection;
-use bailee_chaos::wire::batch::{self, Sequence};
+use bailee_chaos::wire::batch::{self, NewRecord, Sequence};
 use bailee_rig::NodeId;
 use bytes::Bytes;
 use rand::prelude::*;
 
 use super::{BACKOFF, PARTITIONS, Phase, Stage, new_value, outcome_of};
-use crate::history::{Call, Outcome};
+use crate::features::Feature;
+use crate::history::{Call, Fact, Mark, Outcome};
+
+const KEYS: u32 = 3;
 
 struct Producer<'a> {
     stage: &'a Stage,
@@ -36,10 +40,25 @@ pub fn run(stage: &Stage, name: &str, idempotent: bool, timeout: Duration, rng: 
         let next = &mut sequences[partition as usize];
         match identity.map(|identity: Sequence| batch::sequenced(identity.at(*next), &values)) {
             Some(batch) => drop(producer.insist(|it| it.send(partition, &values, batch.clone()))),
-            None => drop(producer.send(partition, &values, batch::plain(&values))),
+            None => {
+                let records: Vec<_> = values.iter().map(|value| mark(stage, value, rng)).collect();
+                drop(producer.send(partition, &values, batch::of(&records)));
+            }
         }
         *next += size as i32;
     }
+}
+
+/// Most records get a key. Some ask for a time, which may be past.
+fn mark(stage: &Stage, value: &str, rng: &mut StdRng) -> NewRecord {
+    let key = rng.random_ratio(3, 4).then(|| format!("key{}", rng.random_range(0..KEYS)));
+    let is_timed = stage.mix.has(Feature::DeliverAt) && rng.random_ratio(1, 4);
+    let wait_ms = is_timed.then(|| rng.random_range(-500..3000));
+    // In this order, the history's time is not the later of the two.
+    let due = wait_ms.map(|ms: i64| stage.history.now().saturating_add_signed(ms * 1000));
+    let deliver_at_ms = wait_ms.map(|ms| batch::now_ms().saturating_add_signed(ms));
+    stage.history.record(Fact::Marked { value: value.into(), mark: Mark { key: key.clone(), due } });
+    NewRecord { key, value: value.into(), deliver_at_ms }
 }
 
 impl Producer<'_> {

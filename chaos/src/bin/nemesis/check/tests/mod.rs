@@ -1,5 +1,6 @@
 //! Every rule, on planted histories that break it and on their nearest innocent neighbours.
 
+mod features;
 mod script;
 
 use self::script::*;
