@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bailee_proto::{CoordinatorId, Posted, Reason, Refusal, Vanished};
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::share::LiveSession;
-use crate::{Broker, drain};
+use crate::{Broker, Habits, drain};
 
 const MAX_MEMBERS_PER_CONNECTION: usize = 100_000;
 
@@ -64,8 +64,7 @@ pub struct Client {
     pub(crate) listener: Listener,
     /// No answer can reach the client any more.
     pub(crate) ended: CancellationToken,
-    pub(crate) forgets_acks_on_reconnect: AtomicBool,
-    moves_hastily: AtomicBool,
+    habits: OnceLock<Habits>,
     hung_up: AtomicBool,
     dismissed: CancellationToken,
     _counted: TaskTrackerToken,
@@ -82,8 +81,7 @@ impl Client {
             host: host.to_canonical(),
             listener,
             ended: CancellationToken::new(),
-            forgets_acks_on_reconnect: AtomicBool::new(false),
-            moves_hastily: AtomicBool::new(false),
+            habits: OnceLock::new(),
             hung_up: AtomicBool::new(false),
             members: Mutex::default(),
         }
@@ -97,30 +95,30 @@ impl Client {
         self.host
     }
 
-    /// For a client that drops acknowledgements while it has no connection, yet carries on with its
-    /// session, so that a new connection is the only sign of it.
-    pub fn set_forgets_acks_on_reconnect(&self) {
-        self.forgets_acks_on_reconnect.store(true, Ordering::Relaxed);
+    /// Only the first call counts.
+    pub fn set_habits(&self, habits: Habits) {
+        self.habits.get_or_init(|| habits);
     }
 
-    /// For a client that breaks its connection as soon as it learns of a new home, and so loses its
-    /// session if a fetch is under way. Only a refusal with no address makes it pause first.
-    pub fn set_moves_hastily(&self) {
-        self.moves_hastily.store(true, Ordering::Relaxed);
-    }
-
-    pub fn moves_hastily(&self) -> bool {
-        self.moves_hastily.load(Ordering::Relaxed)
+    pub fn habits(&self) -> Habits {
+        self.habits.get().copied().unwrap_or_default()
     }
 
     /// Refuses once the node is draining, and then ends the connection, which Java would never leave.
     pub fn check_may_produce(&self) -> Result<(), Refusal> {
         // A connection that a member also uses must wait for that member's jobs.
         if self.broker.drain.moved.is_cancelled() && self.members.lock().is_empty() {
-            self.dismissed.cancel();
+            if !self.habits().follows_its_home {
+                self.dismiss();
+            }
             return Err(drain::moved());
         }
         Ok(())
+    }
+
+    /// Ends the connection, between requests.
+    pub(crate) fn dismiss(&self) {
+        self.dismissed.cancel();
     }
 
     /// Resolves when the client should go to another node: answer what was read, and then close.

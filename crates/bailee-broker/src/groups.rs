@@ -42,6 +42,8 @@ impl Client {
         let name = (heartbeat.group, heartbeat.member);
         if standing.epoch < 0 {
             self.detach(&name);
+        } else if self.should_prompt(&name) {
+            self.dismiss();
         } else {
             self.attach(&name)?;
         }

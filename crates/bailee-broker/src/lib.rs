@@ -10,6 +10,7 @@ mod dead_letters;
 mod drain;
 mod group_offsets;
 mod groups;
+mod habits;
 mod metadata;
 mod offsets;
 mod produce;
@@ -30,6 +31,7 @@ pub use client::{Client, Listener};
 pub use dead_letters::{DeadCursor, DeadLetters, DeadPage, DeadSelection, RecordRange};
 pub use group_offsets::TopicProgress;
 pub use groups::{GroupDescription, GroupListing, MemberDescription};
+pub use habits::Habits;
 pub use metadata::{Roster, TopicDescription};
 pub use offsets::{Found, Landmark};
 pub use produce::NewBatch;
@@ -46,6 +48,7 @@ pub struct Broker {
     node: Arc<Node>,
     settings: Settings,
     members: client::Members,
+    prompted: habits::Prompted,
     drain: drain::Drain,
     sessions: Arc<Semaphore>,
     decompressions: Arc<Semaphore>,
@@ -60,6 +63,7 @@ impl Broker {
             node,
             settings,
             members: client::Members::default(),
+            prompted: habits::Prompted::default(),
             drain: drain::Drain::default(),
             sessions,
             decompressions,

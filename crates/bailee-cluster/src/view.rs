@@ -41,6 +41,10 @@ impl Node {
         self.peers.health().is_up(node)
     }
 
+    pub fn reaches_all(&self) -> bool {
+        self.peers.are_all_up()
+    }
+
     /// Whether this node was frozen, starved or cut off just now, so that its clients may have given
     /// up on it.
     pub fn was_out_of_touch(&self) -> bool {

@@ -170,7 +170,7 @@ impl Client {
 /// gets empty answers until the drain closes it.
 async fn send_away(client: &Client, live: &LiveSession, wait: Duration, response: &mut ShareResponse) {
     match live.redirect() {
-        (was_told, partitions) if !was_told || client.moves_hastily() => {
+        (was_told, partitions) if !was_told || client.habits().moves_hastily => {
             response.refused_fetches = refuse_each(partitions, &drain::moved()).collect();
         }
         _ => tokio::time::sleep(wait.min(DRAINING_WAIT)).await,

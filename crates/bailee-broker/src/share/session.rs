@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
@@ -131,7 +130,7 @@ impl Client {
         }
         advanced?;
         let reconnected = live.progress.lock().connection != self.connection;
-        Ok(!(is_fetch && reconnected && self.forgets_acks_on_reconnect.load(Ordering::Relaxed)))
+        Ok(!(is_fetch && reconnected && self.habits().forgets_acks_on_reconnect))
     }
 
     /// Opens the session with its first fetch, or else adopts it.
@@ -149,7 +148,7 @@ impl Client {
             );
         }
         let (group, member) = name.clone();
-        let restart = epoch == OPEN || self.forgets_acks_on_reconnect.load(Ordering::Relaxed);
+        let restart = epoch == OPEN || self.habits().forgets_acks_on_reconnect;
         let partitions = first_fetch.map(|fetch| fetch.applied_to(&BTreeSet::new())).transpose()?;
         let partitions = partitions.map(|added| added.into_iter().flatten().collect());
         let open = OpenSession { group, member: member.clone(), partitions, restart };

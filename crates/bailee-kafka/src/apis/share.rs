@@ -52,8 +52,11 @@ pub(crate) async fn share_fetch(
     let Answer { lock_ms, partitions } = answer.unwrap_or_default();
     let has_moved =
         partitions.values().any(|result| result.fetch.code == ResponseError::NotLeaderOrFollower.code());
-    let roster =
-        if has_moved && !client.moves_hastily() { client.roster(client_id(header)).await.ok() } else { None };
+    let roster = if has_moved && !client.habits().moves_hastily {
+        client.roster(client_id(header)).await.ok()
+    } else {
+        None
+    };
     let (leader, epoch) =
         roster.as_ref().map_or((NO_LEADER, NO_LEADER), |roster| (VIRTUAL_BROKER.0, roster.epoch as i32));
     let leader = fetched::LeaderIdAndEpoch::default().with_leader_id(leader).with_leader_epoch(epoch);

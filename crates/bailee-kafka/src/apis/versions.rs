@@ -1,6 +1,6 @@
 //! ApiVersions.
 
-use bailee_broker::Client;
+use bailee_broker::{Client, Habits};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader};
@@ -18,12 +18,13 @@ pub(crate) async fn api_versions(
     if request.cluster_id.is_some_and(|id| id.as_str() != client.broker().node().cluster_id()) {
         return Ok(ApiVersionsResponse::default().with_error_code(ResponseError::RebootstrapRequired.code()));
     }
-    if is_librdkafka(&request.client_software_name, &request.client_software_version) {
-        client.set_forgets_acks_on_reconnect();
-    }
-    if request.client_software_name.as_str() == FRANZ_GO {
-        client.set_moves_hastily();
-    }
+    let is_librdkafka = is_librdkafka(&request.client_software_name, &request.client_software_version);
+    client.set_habits(Habits {
+        forgets_acks_on_reconnect: is_librdkafka,
+        moves_hastily: request.client_software_name.as_str() == FRANZ_GO,
+        follows_its_home: is_librdkafka,
+        waits_for_dead_home: is_librdkafka,
+    });
     Ok(ApiVersionsResponse::default().with_api_keys(advertised().collect()))
 }
 
