@@ -3,6 +3,7 @@
 //! [`stock`] runs unmodified Kafka clients; [`wire`] sends single requests, sound or not.
 
 pub mod balancer;
+pub mod dead_letters;
 pub mod queue;
 pub mod record;
 pub mod scenario;

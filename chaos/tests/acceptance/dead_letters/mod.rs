@@ -1,8 +1,9 @@
-//! Rejected and exhausted records: always kept, and on request copied to a dead-letter topic.
+//! Rejected and exhausted records: always kept, and on request redriven or copied to a topic.
 
 mod copies;
 mod kept;
 mod kills;
+mod redrive;
 
 use std::collections::BTreeMap;
 

@@ -7,6 +7,7 @@ mod five_nodes;
 mod frozen;
 mod held_jobs;
 mod lifecycle;
+mod long_jobs;
 mod lost_home;
 mod planned_stop;
 mod producers;
