@@ -1,6 +1,8 @@
 //! Reading the keys and due times out of batches, for the windows that hold records back.
 
+use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
+use std::time::Duration;
 
 use bailee_batch::Record;
 use bailee_cluster::{HOLD, ShareReplica, within};
@@ -9,24 +11,59 @@ use bailee_proto::{Admit, AdmittedBatch, BatchId, IndexRow, Reason, Refusal, Win
 use bytes::Bytes;
 use futures::StreamExt;
 use itertools::Itertools;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::ERRAND_PAUSE;
 use crate::Broker;
 
 /// Each reads a few megabytes at most.
 const WINDOWS_AT_ONCE: usize = 8;
+/// Lines that shorten by this many records in this time soon make room for more.
+const STRIDE_RECORDS: u64 = 256;
+const STRIDE_TIME: Duration = Duration::from_millis(250);
+const FORGET_STRIDE: Duration = Duration::from_secs(10);
+
+/// When each window with long lines last made a stride, and its progress then.
+///
+/// A record in a line on disk costs many times one in memory. So lines grow that long only when they
+/// move slowly, and would otherwise hide other keys from idle workers.
+#[derive(Default)]
+struct Strides(BTreeMap<WindowKey, (Instant, u64)>);
+
+impl Strides {
+    /// Leaves out the windows that are worth waiting for.
+    fn choose(&mut self, wanted: &[(WindowKey, Option<u64>)], now: Instant) -> Vec<WindowKey> {
+        self.0.retain(|_, &mut (at, _)| now < at + FORGET_STRIDE);
+        let mut is_striding = |window, progress: u64| {
+            let stride = self.0.entry(window).or_insert((now, progress));
+            if progress.abs_diff(stride.1) >= STRIDE_RECORDS {
+                *stride = (now, progress);
+            }
+            now < stride.0 + STRIDE_TIME
+        };
+        let slow =
+            wanted.iter().filter(|&&(window, progress)| !progress.is_some_and(|it| is_striding(window, it)));
+        slow.map(|&(window, _)| window).collect()
+    }
+}
 
 impl Broker {
     /// Deliveries wait for this, so unlike other chores it does not pause between looks.
     pub(super) async fn admit_records(&self, replica: &ShareReplica) {
-        let mut applied = replica.watch();
+        let (mut applied, mut strides) = (replica.watch(), Strides::default());
         loop {
             self.node.until_leading(replica.id).await;
             applied.mark_unchanged();
-            let windows = replica.read(|machine, _| machine.admitting().collect_vec());
+            let wanted = replica.read(|machine, _| {
+                machine.admitting().map(|key| (key, machine.progress_of_long_lines(key))).collect_vec()
+            });
+            let windows = strides.choose(&wanted, Instant::now());
             if windows.is_empty() {
-                drop(applied.changed().await);
+                tokio::select! {
+                    biased;
+                    _ = applied.changed() => {}
+                    () = sleep(STRIDE_TIME), if !wanted.is_empty() => {}
+                }
                 continue;
             }
             let admitted = futures::stream::iter(windows).map(|window| self.admit(replica, window));
@@ -93,4 +130,20 @@ fn describe(
 /// Part of the storage format. 0 stands for no key.
 fn hash(key: &[u8]) -> u64 {
     twox_hash::XxHash64::oneshot(0, key).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_lines_grow_only_once_they_move_slowly() {
+        let (mut strides, start, window) = (Strides::default(), Instant::now(), WindowKey::default());
+        let mut admits = |ms, progress| {
+            strides.choose(&[(window, progress)], start + Duration::from_millis(ms)) == [window]
+        };
+        assert!(!admits(0, Some(0)) && !admits(200, Some(300)) && !admits(400, Some(400)));
+        assert!(admits(401, None), "short lines never wait");
+        assert!(admits(450, Some(500)) && admits(451, Some(500)));
+    }
 }

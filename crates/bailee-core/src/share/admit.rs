@@ -21,6 +21,8 @@ pub(super) const ADMIT_RECORDS: u64 = 4096;
 const ADMIT_BYTES: u64 = 4 << 20;
 /// Here it stops even inside a batch.
 const MAX_ADMIT_RECORDS: u64 = 2 * ADMIT_RECORDS;
+/// Fewer locks than this may all be on stuck keys.
+const BUSY_LOCKS: u64 = 8;
 
 /// What the next `Admit` of a window must cover.
 pub struct Admission {
@@ -34,6 +36,14 @@ impl ShareMachine {
     /// The windows that are ready for an `Admit`.
     pub fn admitting(&self) -> impl Iterator<Item = WindowKey> {
         self.watch.admitting.iter().copied()
+    }
+
+    /// If the window's next admission would spill lines that its workers may be about to shorten: a
+    /// count that rises with each record that they finish.
+    pub fn progress_of_long_lines(&self, key: WindowKey) -> Option<u64> {
+        let (window, rules) = (self.windows.get(&key)?, self.rules.get(&key.group)?);
+        let is_busy = window.review_from.is_none() && window.locked() >= BUSY_LOCKS;
+        (is_busy && window.has_long_lines(rules)).then(|| window.end - window.unfinished(0))
     }
 
     pub fn next_admission(&self, rows: &dyn Rows, key: WindowKey) -> Result<Option<Admission>, Fault> {
@@ -81,10 +91,14 @@ impl Window {
         let has_room = self.ready_records < ADMIT_RECORDS.max(rules.max_locks.into())
             && self.ready.len() < MAX_READY_RANGES / 2;
         // Lines grow beyond memory only to find work for someone who has none.
-        let links = self.aside.as_ref().map_or(0, |aside| aside.lines.links.len());
-        let is_cheap = links == 0 || links + ADMIT_RECORDS <= shelf::capacity(rules) as u64;
+        let is_cheap = !self.has_long_lines(rules);
         let is_wanted = has_room && (is_cheap || self.ready_records == 0) && self.sought_timestamp.is_none();
         (is_wanted && !wanted.is_empty()).then_some(wanted)
+    }
+
+    fn has_long_lines(&self, rules: &GroupRules) -> bool {
+        let links = self.aside.as_ref().map_or(0, |aside| aside.lines.links.len());
+        links > 0 && links + ADMIT_RECORDS > shelf::capacity(rules) as u64
     }
 
     pub(super) fn begin_review(&mut self, scope: &mut Scope) {

@@ -4,11 +4,11 @@
 
 use std::ops::Range;
 
-use bailee_proto::Link;
+use bailee_proto::{Link, Parked};
 use rangemap::RangeSet;
 
 use super::shelf::Shelf;
-use super::window::{Scope, Window, overlap};
+use super::window::{Scope, Window, length, overlap};
 use crate::rows::Fault;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,8 +25,7 @@ impl Lines {
         let last = offsets.end - 1;
         let tail = self.tails.replace(scope, key_hash, last)?;
         if let Some(tail) = tail {
-            let link = self.links.take(scope, tail)?;
-            self.links.insert(scope, tail, Link { next: Some(last), ..link });
+            self.links.update(scope, tail, |link| Link { next: Some(last), ..link })?;
         }
         self.links.insert(
             scope,
@@ -57,45 +56,62 @@ impl Lines {
         Ok(links)
     }
 
-    /// Removes the first record of the line whose leading link ends at `last`. Returns the link that
-    /// then leads, by its last offset and its first.
-    fn advance(&mut self, scope: &mut Scope, mut last: u64) -> Result<Option<(u64, u64)>, Fault> {
-        let mut link = self.links.take(scope, last)?;
-        link.first += 1;
-        if link.first > last {
-            let Some(next) = link.next else { return self.tails.take(scope, link.key_hash).map(|_| None) };
-            (last, link) = (next, self.links.take(scope, next)?);
+    /// Removes the first record of the line whose leading link ends at `last`.
+    fn advance(&mut self, scope: &mut Scope, last: u64) -> Result<Option<Head>, Fault> {
+        let link = self.links.take(scope, last)?;
+        if link.first < last {
+            self.links.insert(scope, last, Link { first: link.first + 1, ..link });
+            return Ok(Some(Head { offset: link.first + 1, last }));
         }
-        self.links.insert(scope, last, Link { leads: true, ..link });
-        Ok(Some((last, link.first)))
+        let Some(last) = link.next else { return self.tails.take(scope, link.key_hash).map(|_| None) };
+        let next = self.links.update(scope, last, |next| Link { leads: true, ..next })?;
+        Ok(Some(Head { offset: next.first, last }))
     }
+}
+
+/// The first record of a line, and the last offset of its link.
+struct Head {
+    offset: u64,
+    last: u64,
 }
 
 impl Window {
     /// Gives each key of these records, which are now finished, to its next record.
     pub(super) fn pass_keys_on(&mut self, scope: &mut Scope, finished: Range<u64>) -> Result<(), Fault> {
         let Some(aside) = &self.aside else { return Ok(()) };
-        for (last, link) in aside.lines.overlapping(scope, finished.clone())? {
-            if link.leads && finished.contains(&link.first) {
-                self.pass_key_on(scope, last)?;
+        let links = aside.lines.overlapping(scope, finished.clone())?.into_iter();
+        let leading = links.filter(|(_, link)| link.leads && finished.contains(&link.first));
+        let mut moving: Vec<_> = leading.map(|(last, _)| last).collect();
+        while !moving.is_empty() {
+            let (lines, mut heads) = (&mut self.aside.get_or_insert_default().lines, Vec::new());
+            for last in moving.drain(..) {
+                heads.extend(lines.advance(scope, last)?);
+            }
+            heads.sort_unstable_by_key(|head| head.offset);
+            for run in heads.chunk_by(|head, next| head.offset + 1 == next.offset) {
+                let parked = self.unpark(scope, run[0].offset..run[0].offset + run.len() as u64)?;
+                // A head may be locked or finished too, if it was granted before a review put it in line.
+                let is_finished = |head: &&Head| {
+                    !parked.iter().any(|it| it.contains(&head.offset))
+                        && !self.locked.contains_key(&head.offset)
+                };
+                if parked.iter().map(length).sum::<u64>() < run.len() as u64 {
+                    moving.extend(run.iter().filter(is_finished).map(|head| head.last));
+                }
             }
         }
         Ok(())
     }
 
-    /// A follower may be locked or finished too, if it was granted before a review put it in line.
-    fn pass_key_on(&mut self, scope: &mut Scope, mut last: u64) -> Result<(), Fault> {
-        let aside = self.aside.get_or_insert_default();
-        while let Some((next_last, head)) = aside.lines.advance(scope, last)?
-            && !self.locked.contains_key(&head)
-        {
-            if let Some((whole, parked)) = aside.next_from(scope, head)?.filter(|(it, _)| it.start <= head) {
-                aside.take_part(scope, whole, &(head..head + 1))?;
-                self.place_in_turn(scope, head..head + 1, parked.ready, parked.until);
-                break;
-            }
-            last = next_last;
-        }
-        Ok(())
+    /// Gives their turn to those of `heads` that are parked, and returns them.
+    fn unpark(&mut self, scope: &mut Scope, heads: Range<u64>) -> Result<Vec<Range<u64>>, Fault> {
+        let found = self.aside.get_or_insert_default().overlapping(scope, heads.clone(), usize::MAX)?;
+        let unpark = |(whole, parked): (Range<u64>, Parked)| {
+            let part = overlap(&whole, &heads);
+            self.aside.get_or_insert_default().take_part(scope, whole, &part)?;
+            self.place_in_turn(scope, part.clone(), parked.ready, parked.until);
+            Ok(part)
+        };
+        found.into_iter().map(unpark).collect()
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use bailee_proto::{GroupRules, ShelfEntry, ShelfRow, WindowKey};
+use bailee_proto::{GroupRules, ShelfRow, WindowKey};
 use bytes::Bytes;
 use prost::Message;
 
@@ -97,6 +97,17 @@ impl<K: ShelfKey, V: Message + Default + Copy, const KIND: u8> Shelf<K, V, KIND>
         value.ok_or_else(|| Fault::Damaged("a waiting record is missing".into()))
     }
 
+    /// The key must be there. Returns its new value.
+    pub fn update(&mut self, scope: &mut Scope, key: K, change: impl FnOnce(V) -> V) -> Result<V, Fault> {
+        if let Some(value) = self.memory.get_mut(&key) {
+            *value = change(*value);
+            return Ok(*value);
+        }
+        let value = change(self.take(scope, key)?);
+        self.insert(scope, key, value);
+        Ok(value)
+    }
+
     pub fn clear(&mut self, scope: &mut Scope) {
         if std::mem::take(self).spilled > 0 {
             scope.context.rows.delete_range(Self::rows(scope).descendants());
@@ -168,10 +179,17 @@ impl<K: ShelfKey, V: Message + Default + Copy, const KIND: u8> Shelf<K, V, KIND>
 
     pub fn to_row(&self) -> ShelfRow {
         let encode = |key: K| Bytes::copy_from_slice(&key.into().to_be_bytes());
-        let entry =
-            |(key, value): (K, V)| ShelfEntry { key: encode(key), value: value.encode_to_vec().into() };
+        let (mut values, mut former) = (Vec::new(), 0);
+        let step = |(key, value): (K, V)| {
+            value.encode_length_delimited(&mut values).expect("a vector grows");
+            let step = key.into() - std::mem::replace(&mut former, key.into());
+            ((step >> 64) as u64, step as u64)
+        };
+        let (high_steps, low_steps) = self.in_memory().map(step).unzip();
         ShelfRow {
-            entries: self.in_memory().map(entry).collect(),
+            high_steps,
+            low_steps,
+            values: values.into(),
             spilled: self.spilled,
             floor: encode(self.floor),
             ceiling: encode(self.ceiling),
@@ -179,9 +197,13 @@ impl<K: ShelfKey, V: Message + Default + Copy, const KIND: u8> Shelf<K, V, KIND>
     }
 
     pub fn from_row(row: ShelfRow) -> Result<Self, Fault> {
-        let entry = |entry: ShelfEntry| Ok((decode_key(&entry.key)?, V::decode(entry.value)?));
+        let (mut values, mut key) = (row.values, 0_u128);
+        let entry = |(high, low): (u64, u64)| {
+            key = key.saturating_add(u128::from(high) << 64 | u128::from(low));
+            Ok((decode_key(&key.to_be_bytes())?, V::decode_length_delimited(&mut values)?))
+        };
         Ok(Self {
-            memory: row.entries.into_iter().map(entry).collect::<Result<_, Fault>>()?,
+            memory: row.high_steps.into_iter().zip(row.low_steps).map(entry).collect::<Result<_, Fault>>()?,
             spilled: row.spilled,
             floor: decode_key(&row.floor)?,
             ceiling: decode_key(&row.ceiling)?,
