@@ -5,8 +5,14 @@ import java.util.Set;
 final class Ledger {
   private final BitSet received = new BitSet();
   private final BitSet confirmed = new BitSet();
+  private final int stride;
   private long sentCount;
   private long confirmedCount;
+
+  /** No record may arrive before the one that is {@code stride} earlier, unless that is 0. */
+  Ledger(int stride) {
+    this.stride = stride;
+  }
 
   /** Counts records as sent, and returns the position of the first. */
   synchronized long send(int records) {
@@ -15,7 +21,11 @@ final class Ledger {
   }
 
   synchronized void receive(long offset) {
-    received.set(Math.toIntExact(offset));
+    int position = Math.toIntExact(offset);
+    if (stride > 0 && position >= stride && !received.get(position - stride)) {
+      throw new IllegalStateException("offset " + offset + " overtook another of its key");
+    }
+    received.set(position);
   }
 
   /** Counts each record once, however often it is delivered and accepted. */

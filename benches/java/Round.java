@@ -1,3 +1,4 @@
+import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -17,7 +18,6 @@ import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
-import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.TopicIdPartition;
 import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
@@ -45,7 +45,9 @@ final class Round {
     this.admin = admin;
     this.settings = settings;
     payload = new Payload(settings.recordBytes());
-    ledgers = Stream.generate(Ledger::new).limit(settings.partitions()).toList();
+    boolean ordered = "key".equals(settings.group().get("bailee.ordering"));
+    int stride = ordered ? settings.keysPerPartition() : 0;
+    ledgers = Stream.generate(() -> new Ledger(stride)).limit(settings.partitions()).toList();
     workersWithoutRecord = new AtomicInteger(settings.workers());
   }
 
@@ -119,14 +121,13 @@ final class Round {
     long first = ledgers.get(partition).send(records);
     for (long position = first; position < first + records; position++) {
       byte[] value = payload.at(partition, position);
-      client.send(new ProducerRecord<>(name, partition, null, value), Round::onSent);
+      client.send(new ProducerRecord<>(name, partition, key(position), value), Driver::onSent);
     }
   }
 
-  private static void onSent(RecordMetadata metadata, Exception error) {
-    if (error != null) {
-      Driver.fail(error);
-    }
+  private byte[] key(long position) {
+    int keys = settings.keysPerPartition();
+    return keys == 0 ? null : ByteBuffer.allocate(Long.BYTES).putLong(position % keys).array();
   }
 
   /** Accepts every record implicitly: with the next poll, or at once with commitSync. */

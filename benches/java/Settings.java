@@ -5,6 +5,7 @@ import java.util.Map;
 record Settings(
     int partitions,
     int recordBytes,
+    int keys,
     int workers,
     boolean commitSync,
     int backlog,
@@ -26,6 +27,7 @@ record Settings(
         new Settings(
             Integer.parseInt(unread.remove("partitions")),
             Integer.parseInt(unread.remove("record.bytes")),
+            Integer.parseInt(unread.remove("keys")),
             Integer.parseInt(unread.remove("workers")),
             Boolean.parseBoolean(unread.remove("commit.sync")),
             Integer.parseInt(unread.remove("backlog")),
@@ -41,6 +43,11 @@ record Settings(
           "record.bytes must be at least " + Payload.MIN_BYTES + ", and burst at most backlog");
     }
     return settings;
+  }
+
+  /** Rounded up, and 0 if records have no keys. */
+  int keysPerPartition() {
+    return (int) Math.ceil((double) keys / partitions);
   }
 
   private static Map<String, Object> removeSection(Map<String, String> all, String prefix) {

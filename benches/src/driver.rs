@@ -9,9 +9,10 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A long-lived client program that produces and consumes when told to.
 ///
-/// It reads one command per line, answers each with the number of records whose acceptance the
-/// system has confirmed in this round, and exits on any failure. All timing is done on this side,
-/// so every system is timed by the same code.
+/// It reads one command per line, answers each with a number, and exits on any failure. For the
+/// commands of a `round`, below, and of a `team`, in [`jobs`](crate::jobs), that is how many records'
+/// acceptance the system has confirmed. A round is timed on this side, so every system is timed by
+/// the same code.
 pub struct Driver(Process);
 
 impl Driver {
@@ -21,23 +22,28 @@ impl Driver {
 
     /// Starts a flow through a new queue. Returns once every worker has had a record.
     pub fn start(&mut self, settings: &str) -> Result<u64> {
-        self.ask(&format!("start {settings}"))
+        self.ask(&format!("round start {settings}"))
     }
 
     pub fn count(&mut self) -> Result<u64> {
-        self.ask("count")
+        self.ask("round count")
     }
 
     /// Stops producing, checks that every record arrived intact, and deletes the queue.
     pub fn finish(&mut self) -> Result<u64> {
-        self.ask("finish")
+        self.ask("round finish")
     }
 
     pub fn usage(&self) -> Result<Usage> {
         self.0.usage()
     }
 
-    fn ask(&mut self, command: &str) -> Result<u64> {
+    /// For a command whose answer says how many lines follow.
+    pub fn ask_for_lines(&mut self, command: &str) -> Result<Vec<String>> {
+        (0..self.ask(command)?).map(|_| self.0.read_line(PATIENCE)).collect()
+    }
+
+    pub fn ask(&mut self, command: &str) -> Result<u64> {
         self.0.write_line(command)?;
         let answer = self.0.read_line(PATIENCE)?;
         answer.parse().with_context(|| format!("the driver answered `{command}` with `{answer}`"))

@@ -3,7 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use bailee_chaos::wait::until;
 use bailee_rig::{Cluster, Usage};
 
 use crate::driver::Driver;
@@ -58,7 +59,7 @@ pub fn measure(cluster: &Cluster, driver: &mut Driver, settings: &str, schedule:
 }
 
 /// Measures the middle of a flow, which leaves out joining, filling and draining.
-fn run_round(
+pub fn run_round(
     phase: &str,
     cluster: &Cluster,
     driver: &mut Driver,
@@ -69,11 +70,12 @@ fn run_round(
     thread::sleep(SETTLE);
     let before = Sample::take(cluster, driver)?;
     thread::sleep(length);
+    // A short round on a slow machine may pass with nothing to count.
+    until("a record to be accepted", || Ok((driver.count()? > before.confirmed).then_some(())))?;
     let after = Sample::take(cluster, driver)?;
     let checked = driver.finish()?;
 
     let records = (after.confirmed - before.confirmed) as f64;
-    ensure!(records > 0.0, "no record was accepted in {length:?}");
     let cost = |before: Usage, after: Usage| Cost {
         cpu_micros_per_record: after.cpu.saturating_sub(before.cpu).as_micros() as f64 / records,
         rss_bytes: after.rss_bytes,

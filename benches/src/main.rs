@@ -1,36 +1,37 @@
 //! Measures Bailee and its peers, one after another, on this machine.
 //!
 //! A [`System`] is a cluster and the stock client that drives it; a [`Workload`] is what that
-//! client does. `docs/performance.md` gives the method.
+//! client does. `docs/performance.md` and its neighbours give the method.
 
 mod catch_up;
 mod client;
 mod driver;
 mod failover;
+mod fairness;
 mod flow;
 mod idle;
+mod jobs;
 mod options;
+mod ordering;
+mod queueing;
 mod report;
 mod scale;
 mod statistics;
+mod storm;
 mod system;
+mod waiting;
 mod workload;
 
-use std::{env, fs};
+use std::fs;
 
 use anyhow::{Context, Result};
-use bailee_rig::Cluster;
 use clap::Parser;
 
-use crate::driver::Driver;
 use crate::failover::{Case, chart};
 use crate::options::Options;
 use crate::report::Report;
 use crate::system::System;
 use crate::workload::Workload;
-
-/// Has the stock clients log in detail; see `chaos/README.md`.
-const TRACE: &str = "CHAOS_CLIENT_TRACE";
 
 fn main() -> Result<()> {
     let options = Options::parse();
@@ -52,14 +53,14 @@ fn main() -> Result<()> {
 fn measure(system: System, options: &Options, report: &mut Report) -> Result<()> {
     let schedule = options.schedule(system);
     if options.workloads().contains(&Workload::Idle) {
-        let idle = with_cluster(system, |cluster| idle::measure(cluster, schedule.round))?;
+        let idle = system.with_cluster(|cluster| idle::measure(cluster, schedule.round))?;
         report.add_idle(system, &idle);
     }
     // Its client does not route requests, so it needs a system whose every node serves them all.
     if options.workloads().contains(&Workload::Scale) && matches!(system, System::Bailee) {
         eprintln!("{system}, {}:", Workload::Scale);
         let scale =
-            with_cluster(system, |cluster| scale::measure(cluster, options.topics.into(), &schedule))?;
+            system.with_cluster(|cluster| scale::measure(cluster, options.topics.into(), &schedule))?;
         report.add_scale(&scale);
     }
     if options.workloads().contains(&Workload::Failover) {
@@ -75,9 +76,10 @@ fn measure(system: System, options: &Options, report: &mut Report) -> Result<()>
             eprintln!("{system}, {}, {client}:", Workload::CatchUp);
             let measure =
                 |cluster: &mut _| catch_up::measure(cluster, client, options.missed_bytes(), schedule.round);
-            report.add_catch_up(client, &with_cluster(system, measure)?);
+            report.add_catch_up(client, &system.with_cluster(measure)?);
         }
     }
+    queueing::measure(system, options, &mut report.queueing)?;
 
     let flows: Vec<_> = (options.workloads().iter())
         .filter_map(|workload| Some((*workload, workload.driver_settings(&options.settings)?)))
@@ -86,26 +88,12 @@ fn measure(system: System, options: &Options, report: &mut Report) -> Result<()>
         return Ok(());
     }
     // One cluster and one client for all workloads, so that what has warmed up stays warm.
-    with_cluster(system, |cluster| {
-        cluster.start_all()?;
-        cluster.wait_all_ready()?;
-        let pids: Vec<_> = cluster.nodes().filter_map(|node| node.pid()).collect();
-        eprintln!("{system}: serving on {}, pids {pids:?}", cluster.bootstrap());
-        let mut driver = Driver::spawn(system.driver(cluster)?)?;
+    system.with_driver(|cluster, driver| {
         for (workload, settings) in flows {
             eprintln!("{system}, {workload}:");
-            let flow = flow::measure(cluster, &mut driver, &settings, &schedule)?;
+            let flow = flow::measure(cluster, driver, &settings, &schedule)?;
             report.add_flow(system, workload, &flow);
         }
         Ok(())
     })
-}
-
-/// Lends a new, stopped cluster, whose logs are kept if the measurement fails or is traced.
-fn with_cluster<T>(system: System, measure: impl FnOnce(&mut Cluster) -> Result<T>) -> Result<T> {
-    let mut cluster = system.cluster().build()?;
-    if env::var_os(TRACE).is_some() {
-        cluster.keep_files();
-    }
-    measure(&mut cluster).inspect_err(|_| cluster.keep_files())
 }

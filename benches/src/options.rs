@@ -1,4 +1,5 @@
 use std::env;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use clap::{Parser, value_parser};
 use crate::client::StockClient;
 use crate::failover::{Fault, Plan};
 use crate::flow::Schedule;
+use crate::queueing;
 use crate::system::System;
 use crate::workload::Workload;
 
@@ -23,12 +25,16 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_value = "bailee,kafka")]
     pub systems: Vec<System>,
 
-    #[arg(long, value_delimiter = ',', default_value = "idle,scale,one-at-a-time,bulk")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "idle,scale,one-at-a-time,bulk,fairness,storm,ordering,delays"
+    )]
     workloads: Vec<Workload>,
 
     /// Default to one round of 3 s with no warm-up: for smoke tests and profiling, not comparisons
     #[arg(long)]
-    quick: bool,
+    pub quick: bool,
 
     /// How many rounds to measure after the warm-up
     #[arg(long, default_value = "7", default_value_if("quick", "true", "1"))]
@@ -55,6 +61,11 @@ pub struct Options {
     #[arg(value_parser = value_parser!(u16).range(10..))]
     pub topics: u16,
 
+    /// How often to try each fault, on each node in turn [default: 1], and each case of fairness and
+    /// ordering [default: 3]
+    #[arg(long, default_value_if("quick", "true", "1"), value_parser = value_parser!(u32).range(1..))]
+    trials: Option<u32>,
+
     /// Override a workload's setting, such as workers=12 or consumer.max.poll.records=500
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     pub settings: Vec<String>,
@@ -66,10 +77,6 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', help_heading = HURTING)]
     #[arg(default_value = "kill,stop,freeze,balanced-freeze,worker-death")]
     pub faults: Vec<Fault>,
-
-    /// How often to try each fault, on each node in turn
-    #[arg(long, default_value = "1", value_parser = value_parser!(u32).range(1..), help_heading = HURTING)]
-    trials: u32,
 
     /// How long the jobs and the flows go on after the fault [default: 4, or 20 beside Kafka]
     #[arg(long, value_name = "SECONDS", help_heading = HURTING)]
@@ -87,6 +94,9 @@ pub struct Options {
     #[arg(long, default_value = "5", default_value_if("quick", "true", "0.2"), help_heading = HURTING)]
     #[arg(value_parser = positive)]
     gigabytes: f64,
+
+    #[command(flatten)]
+    pub queueing: queueing::Plan,
 }
 
 impl Options {
@@ -98,10 +108,15 @@ impl Options {
     pub fn failover_plan(&self) -> Plan {
         let (job, freeze) = if self.systems.contains(&System::Kafka) { (20, 90) } else { (4, 5) };
         Plan {
-            trials: self.trials,
+            trials: self.trials.unwrap_or(1),
             job: Duration::from_secs(self.job_seconds.unwrap_or(job)),
             freeze: Duration::from_secs(self.freeze_seconds.unwrap_or(freeze)),
         }
+    }
+
+    /// The numbers of the trials of fairness and ordering.
+    pub fn trials(&self) -> Range<u32> {
+        0..self.trials.unwrap_or(3)
     }
 
     pub fn chart(&self) -> PathBuf {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 /// Rounds on each side of the comparison: over a minute each, since a JVM improves in steps.
 const WINDOW: usize = 5;
 /// A smaller gain from one window to the next counts as noise.
@@ -21,6 +23,21 @@ impl Spread {
             median: values[last / 2].midpoint(values[last.div_ceil(2)]),
             max: values[last],
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Quantiles {
+    pub min: Duration,
+    pub median: Duration,
+    pub p99: Duration,
+    pub max: Duration,
+}
+
+impl Quantiles {
+    pub fn of(times: Vec<Duration>) -> Option<Self> {
+        let at = |percent| percentile(times.iter().copied(), percent);
+        Some(Self { min: *times.iter().min()?, median: at(50)?, p99: at(99)?, max: at(100)? })
     }
 }
 

@@ -1,13 +1,20 @@
 //! The systems under test: how each is configured, and which client drives it.
 
+use std::env;
 use std::process::Command;
 
 use anyhow::Result;
+use bailee_chaos::scenario::start_all;
 use bailee_rig::{Builder, Cluster, NodeId, java};
 use clap::ValueEnum;
 use strum::Display;
 
+use crate::driver::Driver;
+
 const NODES: NodeId = 3;
+
+/// Has the stock clients log in detail; see `chaos/README.md`.
+const TRACE: &str = "CHAOS_CLIENT_TRACE";
 
 /// A fixed heap and the throughput collector keep the client's share of the cores small.
 const CLIENT_JVM: [&str; 5] = [
@@ -38,7 +45,27 @@ impl System {
         matches!(self, Self::Bailee)
     }
 
-    pub fn cluster(self) -> Builder {
+    /// Lends a new, stopped cluster, whose logs are kept if the measurement fails or is traced.
+    pub fn with_cluster<T>(self, measure: impl FnOnce(&mut Cluster) -> Result<T>) -> Result<T> {
+        let mut cluster = self.cluster().build()?;
+        if env::var_os(TRACE).is_some() {
+            cluster.keep_files();
+        }
+        measure(&mut cluster).inspect_err(|_| cluster.keep_files())
+    }
+
+    /// Lends a new cluster that is ready, and its client.
+    pub fn with_driver<T>(self, measure: impl FnOnce(&mut Cluster, &mut Driver) -> Result<T>) -> Result<T> {
+        self.with_cluster(|cluster| {
+            start_all(cluster)?;
+            let pids: Vec<_> = cluster.nodes().filter_map(|node| node.pid()).collect();
+            eprintln!("{self}: serving on {}, pids {pids:?}", cluster.bootstrap());
+            let mut driver = Driver::spawn(self.driver(cluster)?)?;
+            measure(cluster, &mut driver)
+        })
+    }
+
+    fn cluster(self) -> Builder {
         match self {
             Self::Bailee => Cluster::bailee(NODES),
             Self::Kafka => Cluster::kafka(NODES)
@@ -52,8 +79,8 @@ impl System {
         }
     }
 
-    /// A program that speaks the protocol of [`Driver`](crate::driver::Driver).
-    pub fn driver(self, cluster: &Cluster) -> Result<Command> {
+    /// A program that speaks the protocol of [`Driver`].
+    fn driver(self, cluster: &Cluster) -> Result<Command> {
         match self {
             Self::Bailee | Self::Kafka => {
                 let sources = concat!(env!("CARGO_MANIFEST_DIR"), "/java");
@@ -64,4 +91,9 @@ impl System {
             }
         }
     }
+}
+
+/// The resident memory of the node that has the most.
+pub fn largest_rss(cluster: &Cluster) -> Result<u64> {
+    cluster.nodes().try_fold(0, |largest, node| Ok(node.usage()?.rss_bytes.max(largest)))
 }

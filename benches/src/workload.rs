@@ -4,10 +4,12 @@ use clap::ValueEnum;
 use strum::Display;
 
 /// `backlog` is the most unconfirmed records a partition may have, and `burst` is how many the
-/// producer adds when there is room. Prefixed keys are Kafka's own settings.
+/// producer adds when there is room. Records take `keys` keys in turn, or have none. Prefixed
+/// settings are the client's and the broker's own.
 const COMMON: &[&str] = &[
     "partitions=6",
     "record.bytes=100",
+    "keys=0",
     "producer.acks=all",
     "producer.enable.idempotence=true",
     "group.share.auto.offset.reset=earliest",
@@ -48,15 +50,23 @@ pub enum Workload {
     Failover,
     /// Bailee only: a node returns after missing gigabytes
     CatchUp,
+    /// How evenly work of several shapes reaches workers on default settings
+    Fairness,
+    /// Bailee only: payments through a downstream outage, with backoff and with a redrive
+    Storm,
+    /// Bailee only: busy workers, bulk rate and a stuck key under order by key
+    Ordering,
+    /// Bailee only: how late delayed records come, and what a mass of them costs
+    Delays,
 }
 
 impl Workload {
     /// The settings of a round, of which a key's last value wins; `None` if it has no rounds.
     pub fn driver_settings(self, overrides: &[String]) -> Option<String> {
         let own = match self {
-            Self::Idle | Self::Scale | Self::Failover | Self::CatchUp => return None,
             Self::Bulk => BULK,
             Self::OneAtATime => ONE_AT_A_TIME,
+            _ => return None,
         };
         let overrides: Vec<_> = overrides.iter().map(String::as_str).collect();
         Some([COMMON, own, &overrides].concat().join(" "))

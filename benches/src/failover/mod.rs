@@ -13,7 +13,6 @@ use strum::Display;
 
 use crate::client::StockClient;
 use crate::system::System;
-use crate::with_cluster;
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 #[strum(serialize_all = "kebab-case")]
@@ -76,7 +75,7 @@ impl Case {
         eprintln!("{}, {}, {}:", self.system, self.fault, self.client);
         let mut total = Outcome::default();
         for trial in 0..plan.trials {
-            let outcome = with_cluster(self.system, |cluster| trial::run(cluster, self, plan, trial))?;
+            let outcome = self.system.with_cluster(|cluster| trial::run(cluster, self, plan, trial))?;
             total = Outcome {
                 before: total.before.max(outcome.before),
                 hurt: total.hurt.max(outcome.hurt),

@@ -1,11 +1,14 @@
 //! The results, as Markdown tables.
 
+mod queueing;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use comfy_table::Table;
 use comfy_table::presets::ASCII_MARKDOWN;
 
+pub use self::queueing::Queueing;
 use crate::catch_up::CatchUp;
 use crate::client::StockClient;
 use crate::failover::{Case, Outcome};
@@ -29,6 +32,7 @@ pub struct Report {
     calls: Vec<Row>,
     catch_up: Vec<Row>,
     pub failover: BTreeMap<Case, Outcome>,
+    pub queueing: Queueing,
 }
 
 impl Report {
@@ -118,7 +122,8 @@ fn rest_cells(rest: &Rest) -> Row {
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let failover = self.failover.iter().map(failover_row).collect();
-        for rows in [&self.flows, &self.idle, &self.scale, &self.calls, &failover, &self.catch_up] {
+        let tables = [&self.flows, &self.idle, &self.scale, &self.calls, &failover, &self.catch_up];
+        for rows in tables.into_iter().chain(self.queueing.tables()) {
             let Some(first) = rows.first() else { continue };
             let mut table = Table::new();
             table
