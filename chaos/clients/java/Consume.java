@@ -11,7 +11,7 @@ import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.common.TopicIdPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 
-/** Reports each delivery and, in explicit mode, takes its verdict from standard input. */
+/** Reports each delivery and, unless in implicit mode, waits for a verdict on standard input. */
 final class Consume {
   private static final String END = "";
 
@@ -21,10 +21,15 @@ final class Consume {
     boolean explicit = args.get(2).equals("explicit");
     boolean sync = args.get(3).equals("sync");
     config.put("group.id", args.get(1));
-    config.put("share.acknowledgement.mode", args.get(2));
-    if (args.size() > 4) {
-      config.put("share.acquire.mode", "record_limit");
-      config.put("max.poll.records", args.get(4));
+    config.put("share.acknowledgement.mode", explicit ? "explicit" : "implicit");
+    for (String option : args.subList(4, args.size())) {
+      String[] setting = option.split("=", 2);
+      if (setting.length == 2) {
+        config.put(setting[0], setting[1]);
+      } else {
+        config.put("share.acquire.mode", "record_limit");
+        config.put("max.poll.records", option);
+      }
     }
     BlockingQueue<String> verdicts = readVerdicts();
     try (var consumer =
@@ -40,11 +45,11 @@ final class Consume {
         for (var record : records) {
           short count = record.deliveryCount().orElseThrow();
           Client.emit("delivered", record.partition(), record.offset(), count, record.value());
+          String verdict = args.get(2).equals("implicit") ? "accept" : verdicts.take();
+          if (verdict.equals(END)) {
+            return;
+          }
           if (explicit) {
-            String verdict = verdicts.take();
-            if (verdict.equals(END)) {
-              return;
-            }
             consumer.acknowledge(record, AcknowledgeType.valueOf(verdict.toUpperCase(Locale.ROOT)));
           }
         }
