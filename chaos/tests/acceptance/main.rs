@@ -6,6 +6,7 @@ mod configuration;
 mod dead_letters;
 mod failover;
 mod protocol;
+mod queueing;
 mod retention;
 mod serve;
 mod stock;

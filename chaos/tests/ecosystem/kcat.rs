@@ -6,14 +6,19 @@ use anyhow::Result;
 use bailee_chaos::queue::Queue;
 use bailee_chaos::record::values;
 use bailee_chaos::scenario::on_cluster;
+use bailee_chaos::wire::batch::{DELIVER_AT, now_ms};
 use bailee_rig::Cluster;
 
-use crate::program::Program;
+use crate::program::{Ended, Program};
 
 fn kcat(cluster: &Cluster, arguments: &str, input: &[&str]) -> Result<Vec<String>> {
+    attempt(cluster, arguments, input)?.lines()
+}
+
+fn attempt(cluster: &Cluster, arguments: &str, input: &[&str]) -> Result<Ended> {
     let mut kcat = Command::new("kcat");
     kcat.args(["-b", &cluster.bootstrap()]).args(arguments.split(' '));
-    Program::start(&mut kcat)?.finish(input)?.lines()
+    Program::start(&mut kcat)?.finish(input)
 }
 
 #[test]
@@ -44,6 +49,22 @@ fn produces_to_the_partition_it_names() {
         let stored = queue.read_back()?;
         assert_eq!(values(&stored), ["one", "two"]);
         assert!(stored.iter().all(|record| record.partition == 1), "{stored:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn delays_a_record_with_a_header_and_hears_of_a_bad_one() {
+    on_cluster(Cluster::bailee(3), |cluster| {
+        let queue = Queue::create(cluster.node(1).address(), 1)?;
+        let produce = format!("-P -t {} -H {DELIVER_AT}=", queue.topic.name);
+        attempt(cluster, &format!("{produce}tomorrow"), &["refused"])?.assert_complains("failed to validate");
+
+        let mut member = queue.join()?;
+        let due = now_ms() + 2000;
+        kcat(cluster, &format!("{produce}{due}"), &["later"])?;
+        assert_eq!(member.take()?[0].record.value, "later");
+        assert!(now_ms() >= due, "the record came early");
         Ok(())
     });
 }

@@ -71,6 +71,24 @@ fn a_group_is_configured_before_it_exists() {
 }
 
 #[test]
+fn bailees_own_group_settings_are_set_refused_and_deleted_like_kafkas() {
+    with_tools(|tools| {
+        let queue = tools.queue(1)?;
+        let alter = "configs --alter --group workers";
+        tools.run(&format!("{alter} --add-config bailee.paused=true,bailee.retry.backoff.ms=1000"))?;
+        tools.attempt(&format!("{alter} --add-config bailee.rate.limit=-1"))?.assert_complains("1000000000");
+        assert_among_all(tools, "--group workers", &["bailee.paused=true", "bailee.ordering=none"])?;
+
+        queue.produce(0, &["job"])?;
+        let mut member = queue.join()?;
+        assert_eq!(member.poll()?, []);
+        tools.run(&format!("{alter} --delete-config bailee.paused"))?;
+        assert_eq!(member.take()?[0].record.value, "job");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_broker_default_reaches_every_node() {
     with_tools(|tools| {
         let queue = tools.queue(1)?;

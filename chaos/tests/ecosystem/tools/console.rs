@@ -1,5 +1,7 @@
 //! The tools that move records: the console clients and the perf tests.
 
+use bailee_chaos::wire::batch::{DELIVER_AT, now_ms};
+
 use super::with_tools;
 
 #[test]
@@ -14,6 +16,26 @@ fn the_console_consumer_releases_and_accepts_what_the_console_producer_sent() {
         assert_eq!(tools.run(&format!("{consume} --release"))?, ["Delivery:1 greeting hello"]);
         assert_eq!(tools.run(consume)?, ["Delivery:2 greeting hello"]);
         assert_eq!(queue.remaining()?, []);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_bad_delivery_time_is_explained_and_a_good_one_lets_a_later_record_overtake() {
+    with_tools(|tools| {
+        tools.queue(1)?;
+        let produce =
+            "console-producer --topic jobs --compression-codec lz4 --reader-property parse.headers=true";
+        let line = |time: &str, value| format!("{DELIVER_AT}:{time}\t{value}");
+        let refused = tools.start(&format!("{produce} --sync"))?.finish(&[&line("tomorrow", "refused")])?;
+        refused.assert_complains(DELIVER_AT);
+
+        let later = (now_ms() + 3_600_000).to_string();
+        tools.start(produce)?.finish(&[&line(&later, "later"), &line("0", "now")])?.lines()?;
+        assert_eq!(
+            tools.run("console-share-consumer --topic jobs --group workers --max-messages 1")?,
+            ["now"]
+        );
         Ok(())
     });
 }
