@@ -5,7 +5,8 @@ use std::mem::discriminant;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use bailee_chaos::queue::unique;
+use bailee_chaos::queue::{FAIR_GRANTS, unique};
+use bailee_chaos::wire::Connection;
 
 use super::allowances::{Aftermath, Case, allowance_for};
 use super::answer::{Answer, Difference, differences};
@@ -34,6 +35,8 @@ impl Run {
     ) -> Result<Self> {
         let name = unique("script");
         let mut sides = nodes.try_map(|node| Side::prepare(node, &name, plan))?;
+        // Scripts compare the exact grants of several members.
+        Connection::open(nodes.bailee)?.set_group(&name, &[(FAIR_GRANTS, "false")])?;
         let mut ledger = Ledger::new(plan);
         let mut run = Self { plan: plan.clone(), steps: Vec::new(), allowed: Vec::new(), fault: None };
         while let Some(step) = next(&ledger) {
