@@ -25,6 +25,8 @@ use crate::{check, operator};
 pub const QUIET: &str = "SIM_QUIET";
 const STORM: Duration = Duration::from_secs(20);
 const RECOVERY: Duration = Duration::from_secs(90);
+/// Every host wakes at each tick, which is much of what a seed costs.
+const TICK: Duration = Duration::from_millis(2);
 
 /// A line that is the same whenever the seed runs.
 pub fn simulate(seed: u64) -> Result<String> {
@@ -36,6 +38,7 @@ pub fn simulate(seed: u64) -> Result<String> {
     let world = Rc::new(World { machines, features, ..World::default() });
     let mut sim = turmoil::Builder::new()
         .rng_seed(seed)
+        .tick_duration(TICK)
         .simulation_duration(STORM + RECOVERY)
         .max_message_latency(Duration::from_millis(rand::random_range(2..30)))
         .tcp_capacity(4096)
