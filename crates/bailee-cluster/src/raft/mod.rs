@@ -36,7 +36,7 @@ pub(crate) fn config() -> Arc<openraft::Config> {
         // The node's beat triggers heartbeats.
         enable_tick: false,
         heartbeat_interval: BEAT.as_millis() as u64,
-        // Only a fallback: elections are called as soon as a leader's node is known to be down.
+        // With no tick these only bound a leader's lease. Elections are called when its node is down.
         election_timeout_min: 1000,
         election_timeout_max: ELECTION_TIMEOUT_MAX_MS,
         enable_pre_vote: Some(true),

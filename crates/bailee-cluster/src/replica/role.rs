@@ -25,7 +25,10 @@ use crate::{Error, Node, founding, leader};
 const STAGGER: Duration = Duration::from_millis(15);
 /// What an election that has reached the vote is given to finish. Doubles while they keep failing.
 const ELECTION_PATIENCE: Duration = Duration::from_millis(100);
-const MAX_PATIENCE: Duration = Duration::from_secs(1);
+/// Longer than an election takes on a starved machine, or candidates would outbid each other for ever.
+const MAX_PATIENCE: Duration = Duration::from_secs(4);
+/// Between a replica's pre-votes.
+const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 struct Role {
@@ -130,11 +133,11 @@ async fn campaign(node: &Node, replica: &Replica) {
             let place = fit.iter().position(|&&voter| voter == node.peers.own);
             let turn = place.map(|place| STAGGER * ((place + replica.id.id as usize) % fit.len()) as u32);
             // An unfit node goes last, but it may be the only one with the whole log.
-            sleep(turn.unwrap_or(MAX_PATIENCE / 2)).await;
+            sleep(turn.unwrap_or(MAX_PAUSE / 2)).await;
             drop(replica.raft.trigger().elect(true).await);
         }
         sleep(pause).await;
-        pause = (pause * 2).min(MAX_PATIENCE);
+        pause = (pause * 2).min(MAX_PAUSE);
     }
 }
 

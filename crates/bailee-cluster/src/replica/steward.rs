@@ -19,7 +19,7 @@ const IDLE_LOOK: Duration = Duration::from_secs(1);
 const BUSY_LOOK: Duration = Duration::from_millis(20);
 /// How long a coordinator's first leader must have been back before it leads again.
 const PROBATION: Duration = Duration::from_secs(10);
-/// A handover that has not worked by then is left to Raft's own timers.
+/// A handover that has not worked by then is tried again.
 const HANDOVER_PATIENCE: Duration = Duration::from_millis(500);
 /// A replica that lacks no more entries than this catches up within a round or two.
 const MAX_LAG: u64 = 2;
