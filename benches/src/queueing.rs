@@ -21,7 +21,7 @@ use crate::{flow, ordering};
 #[command(next_help_heading = "Fairness, storm, ordering and delays")]
 pub struct Plan {
     /// The shapes of the fairness workload [default: all]
-    #[arg(long, value_delimiter = ',', default_value_if("quick", "true", "burst,librdkafka-burst"))]
+    #[arg(long, value_delimiter = ',', default_value_if("quick", "true", "librdkafka-burst"))]
     shapes: Vec<Shape>,
 
     /// How long to warm the JVMs before fairness and ordering
@@ -55,7 +55,7 @@ pub struct Plan {
 
     /// Why they wait
     #[arg(long, value_delimiter = ',', default_value = "unread,one-time,own-times,stuck-key")]
-    #[arg(default_value_if("quick", "true", "own-times,stuck-key"))]
+    #[arg(default_value_if("quick", "true", "own-times"))]
     reasons: Vec<Reason>,
 }
 

@@ -115,7 +115,8 @@ pub fn measure(cluster: &Cluster, driver: &mut Driver, remedy: Remedy, outage: D
 
     let recovered_at = now();
     jobs.set_failing(false)?;
-    let (listed, redriven) = (records(&dead), letters.redrive_all(&jobs.queue.group)?);
+    let listed: u64 = dead.iter().map(Dead::records).sum();
+    let redriven = letters.redrive_all(&jobs.queue.group)?;
     ensure!(redriven == listed, "{listed} dead letters were listed, but {redriven} redriven");
     // The flow goes on until it has been caught up with, or for twice as long as that should take.
     jobs.stream(PER_SECOND, payment, |jobs| {
@@ -157,17 +158,13 @@ fn payment(id: usize) -> Job {
 /// Waits for the last refusals, which may still be on their way, and lists the dead letters.
 fn await_damage(letters: &DeadLetters, jobs: &mut Jobs, remedy: Remedy) -> Result<Vec<Dead>> {
     until("the payments to be refused", || {
-        let dead = letters.list(&jobs.queue.group)?;
         let is_done = match remedy {
             Remedy::Backoff => jobs.has_refused()?,
-            Remedy::Redrive => records(&dead) as usize + jobs.confirmed()? == jobs.sent(),
+            Remedy::Redrive => jobs.lag()? == 0,
         };
-        Ok(is_done.then_some(dead))
-    })
-}
-
-fn records(dead: &[Dead]) -> u64 {
-    dead.iter().map(Dead::records).sum()
+        Ok(is_done.then_some(()))
+    })?;
+    letters.list(&jobs.queue.group)
 }
 
 /// By partition and offset.

@@ -25,6 +25,7 @@ const PARKED: usize = usize::MAX;
 /// For workers that have their assignments to open their sessions.
 const SETTLE: Duration = Duration::from_secs(1);
 const LOOK: Duration = Duration::from_millis(50);
+const SHORT_STALL: Duration = Duration::from_secs(2);
 const LONGEST_STALL: Duration = Duration::from_secs(90);
 
 /// The clock of the journal, which all processes of a machine share.
@@ -172,6 +173,10 @@ impl<'a> Jobs<'a> {
         let (mut confirmed, mut rose) = (self.confirmed()?, Instant::now());
         while confirmed < wanted {
             ensure!(rose.elapsed() < LONGEST_STALL, "{} jobs are missing", wanted - confirmed);
+            // An acknowledgement that timed out may have been applied all the same.
+            if rose.elapsed() > SHORT_STALL && self.lag().is_ok_and(|lag| lag == self.parked + self.stuck()) {
+                break;
+            }
             sleep(LOOK);
             let latest = self.confirmed()?;
             if latest > confirmed {
@@ -181,22 +186,27 @@ impl<'a> Jobs<'a> {
         Ok(())
     }
 
+    /// How many of the jobs sent so far are neither accepted nor dead, by the broker's account.
+    pub fn lag(&mut self) -> Result<usize> {
+        self.driver.ask("feed flush")?;
+        let lag = |partition| Ok(usize::try_from(self.queue.progress(partition)?.lag)?);
+        (0..self.queue.topic.partitions).map(lag).sum()
+    }
+
     fn stuck(&self) -> usize {
         self.sent.iter().filter(|job| job.is_stuck()).count()
     }
 
     /// Has the workers do all that is left at no cost, dismisses them, and checks every job.
     pub fn finish(mut self) -> Result<Journal> {
-        self.driver.ask("feed close")?;
         self.team().ask("team hurry")?;
         self.drain()?;
         let journal = Journal::read(&self.team().ask_for_lines("team disband")?, &self.sent)?;
         if self.parked > 0 {
-            let lags =
-                (0..self.queue.topic.partitions).map(|partition| Ok(self.queue.progress(partition)?.lag));
-            let (lag, waiting) = (lags.sum::<Result<i64>>()?, self.parked + self.stuck());
-            ensure!(lag == waiting as i64, "the lag is {lag}, but {waiting} jobs should still wait");
+            let (lag, waiting) = (self.lag()?, self.parked + self.stuck());
+            ensure!(lag == waiting, "the lag is {lag}, but {waiting} jobs should still wait");
         }
+        self.driver.ask("feed close")?;
         Ok(journal)
     }
 }

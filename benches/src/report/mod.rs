@@ -137,6 +137,9 @@ impl fmt::Display for Report {
 }
 
 fn median_and_range(Spread { min, median, max }: &Spread, decimals: usize) -> String {
+    if min == max {
+        return format!("{median:.decimals$}");
+    }
     format!("{median:.decimals$} ({min:.decimals$}-{max:.decimals$})")
 }
 
