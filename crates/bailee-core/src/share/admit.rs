@@ -17,10 +17,10 @@ use super::{ShareMachine, backoff, index, shelf};
 use crate::rows::{Fault, Rows};
 
 /// An admission takes no further batch once it has this many records, or bytes to read.
-pub(super) const ADMIT_RECORDS: u64 = 4096;
+const ADMIT_RECORDS: u64 = 4096;
 const ADMIT_BYTES: u64 = 4 << 20;
 /// Here it stops even inside a batch.
-const MAX_ADMIT_RECORDS: u64 = 2 * ADMIT_RECORDS;
+pub(super) const MAX_ADMIT_RECORDS: u64 = 2 * ADMIT_RECORDS;
 /// Fewer locks than this may all be on stuck keys.
 const BUSY_LOCKS: u64 = 8;
 
@@ -96,9 +96,10 @@ impl Window {
         (is_wanted && !wanted.is_empty()).then_some(wanted)
     }
 
+    /// Whether the largest admission could spill them.
     fn has_long_lines(&self, rules: &GroupRules) -> bool {
         let links = self.aside.as_ref().map_or(0, |aside| aside.lines.links.len());
-        links > 0 && links + ADMIT_RECORDS > shelf::capacity(rules) as u64
+        links > 0 && links + MAX_ADMIT_RECORDS > shelf::capacity(rules) as u64
     }
 
     pub(super) fn begin_review(&mut self, scope: &mut Scope) {

@@ -1,7 +1,7 @@
 //! An ordered map of one window, of any size in bounded memory.
 //!
-//! Entries begin in memory, where short-lived ones cost no write. When there are too many, all but
-//! the lowest become rows, and return a page at a time.
+//! Entries begin in memory, where short-lived ones cost no write. When there are too many, the
+//! highest become rows, and return a page at a time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use bailee_proto::{GroupRules, ShelfRow, WindowKey};
 use bytes::Bytes;
 use prost::Message;
 
-use super::admit::ADMIT_RECORDS;
+use super::admit::MAX_ADMIT_RECORDS;
 use super::window::Scope;
 use crate::rows::{Fault, Key, Tag, scan_while};
 
@@ -36,7 +36,7 @@ pub(super) struct Shelf<K, V, const KIND: u8> {
 
 /// How many entries a shelf keeps in memory. With order by key, every record passes through one.
 pub(super) fn capacity(rules: &GroupRules) -> usize {
-    if rules.ordered { 2 * (rules.max_locks as usize + ADMIT_RECORDS as usize) } else { 4 * PAGE }
+    if rules.ordered { 2 * rules.max_locks as usize + MAX_ADMIT_RECORDS as usize } else { 4 * PAGE }
 }
 
 /// Of the rows of all the window's shelves.
@@ -128,10 +128,11 @@ impl<K: ShelfKey, V: Message + Default + Copy, const KIND: u8> Shelf<K, V, KIND>
     }
 
     fn spill_if_full(&mut self, scope: &mut Scope) {
-        if self.memory.len() <= capacity(&scope.rules) {
+        let capacity = capacity(&scope.rules);
+        if self.memory.len() <= capacity {
             return;
         }
-        let Some(&lowest) = self.memory.keys().nth(PAGE) else { return };
+        let Some(&lowest) = self.memory.keys().nth(capacity / 2) else { return };
         if self.spilled == 0 {
             (self.floor, self.ceiling) = (lowest, lowest);
         }

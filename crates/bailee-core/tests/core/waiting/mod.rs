@@ -53,6 +53,16 @@ fn records_behind_a_stuck_key_are_rows_and_block_nothing() {
 }
 
 #[test]
+fn lines_stay_in_memory_while_there_is_work_whatever_the_size_of_batches() {
+    for records in [1000, 2000, 3900, 9000] {
+        let mut queue = Queue::new(GroupRules { ordered: true, ..DEFAULTS });
+        (0..30_000 / records).for_each(|_| queue.append((0..records).map(|at| (1 + at % 500, 0))));
+        queue.admit_all();
+        assert!(queue.replica.rows.rows.keys().all(|key| key[0] != SHELF_TAG), "batches of {records}");
+    }
+}
+
+#[test]
 fn a_redriven_record_keeps_its_batch_until_it_is_finished() {
     let mut queue = Queue::new(DEFAULTS);
     queue.append([(0, 0), (0, 0)]);
