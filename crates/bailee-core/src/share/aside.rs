@@ -11,6 +11,7 @@ use bailee_proto::{AsideRow, Parked, Ready, Stamp};
 
 use super::order::Lines;
 use super::shelf::Shelf;
+use super::tails::Tails;
 use super::window::{Scope, Window, length, overlap};
 use crate::rows::Fault;
 
@@ -162,7 +163,7 @@ impl Aside {
             parked: Shelf::from_row(row.parked)?,
             retries: Shelf::from_row(row.retries)?,
             appointments: Shelf::from_row(row.appointments)?,
-            lines: Lines { links: Shelf::from_row(row.links)?, tails: Shelf::from_row(row.tails)? },
+            lines: Lines { links: Shelf::from_row(row.links)?, tails: Tails::from_row(row.tails)? },
         })
     }
 }

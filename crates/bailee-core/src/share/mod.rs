@@ -19,6 +19,7 @@ mod redrive;
 mod retention;
 mod shelf;
 mod sweep;
+mod tails;
 mod watch;
 mod window;
 mod work;

@@ -8,6 +8,7 @@ use bailee_proto::{Link, Parked};
 use rangemap::RangeSet;
 
 use super::shelf::Shelf;
+use super::tails::Tails;
 use super::window::{Scope, Window, length, overlap};
 use crate::rows::Fault;
 
@@ -15,8 +16,7 @@ use crate::rows::Fault;
 pub(super) struct Lines {
     /// By last offset.
     pub links: Shelf<u64, Link, 3>,
-    /// Each key's last link.
-    pub tails: Shelf<u64, u64, 4>,
+    pub tails: Tails,
 }
 
 impl Lines {

@@ -71,16 +71,6 @@ impl<K: ShelfKey, V: Message + Default + Copy, const KIND: u8> Shelf<K, V, KIND>
         Ok(found)
     }
 
-    /// Returns the value that the key had.
-    pub fn replace(&mut self, scope: &mut Scope, key: K, value: V) -> Result<Option<V>, Fault> {
-        let former = match self.memory.insert(key, value) {
-            None => self.take_row(scope, key)?,
-            former => former,
-        };
-        self.spill_if_full(scope);
-        Ok(former)
-    }
-
     /// The key must be new.
     pub fn insert(&mut self, scope: &mut Scope, key: K, value: V) {
         self.memory.insert(key, value);
@@ -89,12 +79,16 @@ impl<K: ShelfKey, V: Message + Default + Copy, const KIND: u8> Shelf<K, V, KIND>
 
     /// The key must be there.
     pub fn take(&mut self, scope: &mut Scope, key: K) -> Result<V, Fault> {
+        self.remove(scope, key)?.ok_or_else(|| Fault::Damaged("a waiting record is missing".into()))
+    }
+
+    pub fn remove(&mut self, scope: &mut Scope, key: K) -> Result<Option<V>, Fault> {
         let value = match self.memory.remove(&key) {
             None => self.take_row(scope, key)?,
             found => found,
         };
         self.fetch_lowest(scope)?;
-        value.ok_or_else(|| Fault::Damaged("a waiting record is missing".into()))
+        Ok(value)
     }
 
     /// The key must be there. Returns its new value.

@@ -63,6 +63,19 @@ fn lines_stay_in_memory_while_there_is_work_whatever_the_size_of_batches() {
 }
 
 #[test]
+fn more_waiting_keys_than_fit_in_memory_keep_their_lines() {
+    const KEYS: u64 = 30_000;
+    let mut queue = Queue::new(GroupRules { ordered: true, ..DEFAULTS });
+    let due_ms = queue.replica.now_ms + 1000;
+    for due_ms in [due_ms, 0] {
+        (0..KEYS / 1000).for_each(|batch| queue.append((1..=1000).map(|at| (batch * 1000 + at, due_ms))));
+    }
+    assert_eq!(queue.acquire_all(), []);
+    queue.replica.restart();
+    drain(queue);
+}
+
+#[test]
 fn a_redriven_record_keeps_its_batch_until_it_is_finished() {
     let mut queue = Queue::new(DEFAULTS);
     queue.append([(0, 0), (0, 0)]);
