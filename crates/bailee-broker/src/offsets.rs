@@ -69,7 +69,13 @@ impl Broker {
             None => self.locate(coordinator, vec![Landmark::End.probe(route, 0)]).await?[0].end_offset,
         };
         let trim = Trim { partition, before, by: Trimmer::Operator.into() };
-        Ok(within(HOLD, self.node.call(coordinator, trim)).await?.start_offset)
+        // A trim stops early among many waiting records.
+        loop {
+            let start_offset = within(HOLD, self.node.call(coordinator, trim)).await?.start_offset;
+            if start_offset >= before {
+                return Ok(start_offset);
+            }
+        }
     }
 
     async fn locate(&self, coordinator: CoordinatorId, probes: Vec<Probe>) -> Result<Vec<LogSlice>, Refusal> {

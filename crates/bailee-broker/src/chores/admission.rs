@@ -21,29 +21,41 @@ const WINDOWS_AT_ONCE: usize = 8;
 /// Lines that shorten by this many records in this time soon make room for more.
 const STRIDE_RECORDS: u64 = 256;
 const STRIDE_TIME: Duration = Duration::from_millis(250);
+/// Lines that are very long already take much longer, and new keys must not wait for that.
+const MAX_WAIT: Duration = Duration::from_secs(1);
 const FORGET_STRIDE: Duration = Duration::from_secs(10);
 
-/// When each window with long lines last made a stride, and its progress then.
+/// The windows with long lines.
 ///
 /// A record in a line on disk costs many times one in memory. So lines grow that long only when they
 /// move slowly, and would otherwise hide other keys from idle workers.
 #[derive(Default)]
-struct Strides(BTreeMap<WindowKey, (Instant, u64)>);
+struct Strides(BTreeMap<WindowKey, Stride>);
+
+struct Stride {
+    at: Instant,
+    progress: u64,
+    admitted_at: Instant,
+}
 
 impl Strides {
     /// Leaves out the windows that are worth waiting for.
     fn choose(&mut self, wanted: &[(WindowKey, Option<u64>)], now: Instant) -> Vec<WindowKey> {
-        self.0.retain(|_, &mut (at, _)| now < at + FORGET_STRIDE);
-        let mut is_striding = |window, progress: u64| {
-            let stride = self.0.entry(window).or_insert((now, progress));
-            if progress.abs_diff(stride.1) >= STRIDE_RECORDS {
-                *stride = (now, progress);
+        self.0.retain(|_, stride| now < stride.admitted_at + FORGET_STRIDE);
+        let chosen = wanted.iter().filter(|&&(window, progress)| {
+            let waits = progress.is_some_and(|progress| {
+                let stride = self.0.entry(window).or_insert(Stride { at: now, progress, admitted_at: now });
+                if progress.abs_diff(stride.progress) >= STRIDE_RECORDS {
+                    (stride.at, stride.progress) = (now, progress);
+                }
+                now < (stride.at + STRIDE_TIME).min(stride.admitted_at + MAX_WAIT)
+            });
+            if let Some(stride) = self.0.get_mut(&window).filter(|_| !waits) {
+                stride.admitted_at = now;
             }
-            now < stride.0 + STRIDE_TIME
-        };
-        let slow =
-            wanted.iter().filter(|&&(window, progress)| !progress.is_some_and(|it| is_striding(window, it)));
-        slow.map(|&(window, _)| window).collect()
+            !waits
+        });
+        chosen.map(|&(window, _)| window).collect()
     }
 }
 
@@ -145,5 +157,7 @@ mod tests {
         assert!(!admits(0, Some(0)) && !admits(200, Some(300)) && !admits(400, Some(400)));
         assert!(admits(401, None), "short lines never wait");
         assert!(admits(450, Some(500)) && admits(451, Some(500)));
+        let quick = (5..30).filter(|&tenth| admits(tenth * 100, Some(tenth * 1000)));
+        assert_eq!(quick.collect_vec(), [15, 25], "once a second all the same");
     }
 }

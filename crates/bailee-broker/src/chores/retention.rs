@@ -54,7 +54,7 @@ impl Broker {
             };
             let trimmed = within(HOLD, self.node.call(replica.id, trim)).await?;
             trimmed.unfinished.iter().for_each(|missed| self.log_unfinished(&trim, missed));
-            // A trim stops early among many dead letters, or if a group was reset meanwhile.
+            // A trim stops early among many dead or waiting records, or if a group was reset meanwhile.
             let stuck = trimmed.start_offset <= std::mem::replace(&mut reached, trimmed.start_offset);
             if stuck || reached >= trim.before {
                 return Ok(());

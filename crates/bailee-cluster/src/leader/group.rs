@@ -9,7 +9,7 @@ use std::time::Duration;
 use bailee_core::GroupMachine;
 use bailee_proto::{
     BuryNode, ClearOutbox, Configure, CoordinatorId, Deliver, Delivered, EndSession, Ending, Evict, GroupId,
-    Heartbeat, Letter, MemberKey, Missed, NodeId, OutboxKey, Posted, Refusal, Vanished, question,
+    Heartbeat, Letter, MemberKey, Missed, NodeId, OutboxKey, Permits, Posted, Refusal, Vanished, question,
 };
 use prost::Message;
 use tokio::time::Instant;
@@ -34,7 +34,7 @@ pub(super) struct GroupDuties {
     configure: Option<Configure>,
     heard_at: HashMap<MemberKey, Instant>,
     suspects: HashMap<MemberKey, Suspect>,
-    schedules: Schedules,
+    schedules: Schedules<Reply>,
     next_sweep: Instant,
 }
 
@@ -88,12 +88,6 @@ impl GroupDuties {
         }
     }
 
-    fn rate_limit(&self, group: GroupId) -> u32 {
-        let state = self.state.lock();
-        let machine = state.coordinator.machine();
-        machine.group_by_id(group).map_or(0, |group| machine.rules(&group.name).rate_limit)
-    }
-
     fn judge_suspects(&mut self, round: &mut Vec<Queued>, now: Instant) {
         for suspect in self.suspects.values_mut().filter(|suspect| suspect.gone_at + HEARTBEAT_SLACK < now) {
             suspect.gone_at = now + suspect.probation;
@@ -123,6 +117,12 @@ impl GroupDuties {
     }
 }
 
+fn rate_limit(state: &Shared<GroupMachine>, group: GroupId) -> u32 {
+    let state = state.lock();
+    let machine = state.coordinator.machine();
+    machine.group_by_id(group).map_or(0, |group| machine.rules(&group.name).rate_limit)
+}
+
 impl Suspect {
     fn acquit(self) {
         drop(self.reply.send(Posted::default().into()));
@@ -134,13 +134,9 @@ impl Duties for GroupDuties {
         match question {
             question::Kind::Heartbeat(heartbeat) => return self.hear(heartbeat, reply, now),
             question::Kind::Vanished(vanished) => self.suspect(vanished, reply, now),
-            question::Kind::TakePermits(wanted) => {
-                let rate = self.rate_limit(wanted.group);
-                drop(reply.send(self.schedules.take(wanted, rate, now).into()));
-            }
+            question::Kind::TakePermits(wanted) => self.schedules.ask(wanted, reply, now),
             question::Kind::ReturnPermits(unused) => {
-                let rate = self.rate_limit(unused.group);
-                self.schedules.give_back(unused, rate);
+                self.schedules.give_back(unused, rate_limit(&self.state, unused.group));
             }
             _ => {}
         }
@@ -157,7 +153,9 @@ impl Duties for GroupDuties {
             self.schedules.forget_idle(now.instant);
             self.next_sweep = now.instant + SWEEP_INTERVAL;
         }
-        self.suspects.values().map(|suspect| suspect.gone_at).chain([self.next_sweep]).min()
+        let answer = |reply: Reply, permits: Permits| drop(reply.send(permits.into()));
+        let next_turn = self.schedules.serve(|group| rate_limit(&self.state, group), now.instant, answer);
+        self.suspects.values().map(|suspect| suspect.gone_at).chain([self.next_sweep]).chain(next_turn).min()
     }
 }
 

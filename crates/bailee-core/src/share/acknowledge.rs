@@ -14,9 +14,9 @@ use crate::coordinator::Stop;
 use crate::group::rules::DEFAULT_POLICY;
 use crate::rows::Fault;
 
-/// Bounds the rows that one range can make `apply` read. A true repeat covers a single dead range
-/// for each lock it ended.
-const MAX_REPEATED_DEAD_RANGES: usize = DEFAULT_POLICY.max.max_locks as usize;
+/// Bounds the rows that a repeat can make `apply` read. A true one covers a single dead or parked
+/// range for each lock it ended.
+const MAX_REPEATED_RANGES: usize = DEFAULT_POLICY.max.max_locks as usize;
 
 impl Window {
     pub(super) fn acknowledge(
@@ -26,8 +26,9 @@ impl Window {
         ranges: &[AckRange],
     ) -> Result<(), Stop> {
         check_form(ranges)?;
+        let mut parked_ranges = 0;
         for range in ranges {
-            self.check(scope, holder, range)?;
+            self.check(scope, holder, range, &mut parked_ranges)?;
         }
         for range in ranges {
             for (offsets, lock) in self.locks_within(range.offsets()).collect::<Vec<_>>() {
@@ -37,7 +38,13 @@ impl Window {
         Ok(())
     }
 
-    fn check(&self, scope: &Scope, holder: HolderId, range: &AckRange) -> Result<(), Stop> {
+    fn check(
+        &self,
+        scope: &Scope,
+        holder: HolderId,
+        range: &AckRange,
+        parked_ranges: &mut usize,
+    ) -> Result<(), Stop> {
         let (offsets, ack) = (range.offsets(), range.ack());
         if offsets.end > self.end {
             let reason =
@@ -66,6 +73,10 @@ impl Window {
                 {
                     let part = overlap(&whole, &rest);
                     check_available(part.start, &parked.ready)?;
+                    *parked_ranges += 1;
+                    if *parked_ranges > MAX_REPEATED_RANGES {
+                        return Err(not_held(part.start, "is no longer locked").into());
+                    }
                     self.check_finished(scope, rest.start..part.start, ack)?;
                     rest.start = part.end;
                 }
@@ -89,7 +100,7 @@ impl Window {
             return Ok(());
         }
         if ack != Ack::Renew {
-            let dead = dead(tracked.clone(), MAX_REPEATED_DEAD_RANGES)?;
+            let dead = dead(tracked.clone(), MAX_REPEATED_RANGES)?;
             let dead_records: u64 =
                 dead.iter().map(|dead| length(&overlap(&dead.offsets.offsets(), &tracked))).sum();
             if dead_records == length(&tracked) {

@@ -96,12 +96,26 @@ impl Aside {
         part: &Range<u64>,
     ) -> Result<(), Fault> {
         let parked = self.parked.take(scope, whole.end - 1)?;
-        let part = overlap(&whole, part);
         self.records -= length(&whole);
-        for rest in [whole.start..part.start, part.end..whole.end] {
-            if !rest.is_empty() {
-                self.park(scope, rest, parked.ready, parked.until);
-            }
+        beside(whole, part).for_each(|rest| self.park(scope, rest, parked.ready, parked.until));
+        Ok(())
+    }
+
+    /// Takes `part` out of the parked range `whole`, whose other records wait on as they did.
+    pub fn drop_part(
+        &mut self,
+        scope: &mut Scope,
+        (whole, parked): (Range<u64>, Parked),
+        part: &Range<u64>,
+    ) -> Result<(), Fault> {
+        let had_alarm = match parked.until {
+            Some(Until::RetryMs(time_ms)) => self.retries.remove(scope, alarm(time_ms, &whole))?,
+            Some(Until::DueMs(time_ms)) => self.appointments.remove(scope, alarm(time_ms, &whole))?,
+            None => None,
+        };
+        self.take_part(scope, whole.clone(), part)?;
+        if let Some(until) = had_alarm.and(parked.until) {
+            beside(whole, part).for_each(|rest| self.set_alarm(scope, &rest, until));
         }
         Ok(())
     }
@@ -119,12 +133,17 @@ impl Aside {
     }
 
     fn park_with_alarm(&mut self, scope: &mut Scope, offsets: Range<u64>, ready: Ready, until: Until) {
-        let alarm = |time_ms| u128::from(time_ms) << 64 | u128::from(offsets.end - 1);
-        match until {
-            Until::RetryMs(time_ms) => self.retries.insert(scope, alarm(time_ms), length(&offsets)),
-            Until::DueMs(time_ms) => self.appointments.insert(scope, alarm(time_ms), length(&offsets)),
-        }
+        self.set_alarm(scope, &offsets, until);
         self.park(scope, offsets, ready, Some(until));
+    }
+
+    fn set_alarm(&mut self, scope: &mut Scope, offsets: &Range<u64>, until: Until) {
+        match until {
+            Until::RetryMs(time_ms) => self.retries.insert(scope, alarm(time_ms, offsets), length(offsets)),
+            Until::DueMs(time_ms) => {
+                self.appointments.insert(scope, alarm(time_ms, offsets), length(offsets))
+            }
+        }
     }
 
     fn next_alarm(&self, clock: Clock) -> Option<u128> {
@@ -166,6 +185,16 @@ impl Aside {
             lines: Lines { links: Shelf::from_row(row.links)?, tails: Tails::from_row(row.tails)? },
         })
     }
+}
+
+/// What is left of `whole` on either side of `part`.
+fn beside(whole: Range<u64>, part: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let part = overlap(&whole, part);
+    [whole.start..part.start, part.end..whole.end].into_iter().filter(|rest| !rest.is_empty())
+}
+
+fn alarm(time_ms: u64, offsets: &Range<u64>) -> u128 {
+    u128::from(time_ms) << 64 | u128::from(offsets.end - 1)
 }
 
 fn alarm_time(alarm: u128) -> u64 {

@@ -57,7 +57,12 @@ impl ShareMachine {
         let changed = self.windows_of(group).map(|(&key, _)| key).take_while(|_| has_changed);
         for key in changed.collect::<Vec<_>>() {
             if needs_review {
-                drop(self.with_window(context, key, Window::begin_review));
+                drop(self.with_window(context, key, |window, scope| {
+                    window.hasten_offers(scope);
+                    window.begin_review(scope);
+                }));
+                // Offers may now be due sooner, which an `Expire` works out.
+                self.earliest_deadline_ms = self.earliest_deadline_ms.min(context.now.lock_ms);
             }
             self.watch_window(key);
         }
@@ -135,8 +140,8 @@ impl ShareMachine {
         if window.aside.is_some() {
             context.rows.delete_range(shelf::prefix(key).descendants());
         }
-        match dead::discard_before(context.rows, key, u64::MAX)?.into_iter().chain(window.unswept_from).min()
-        {
+        let redriven = window.unswept.map(|span| span.start);
+        match dead::discard_before(context.rows, key, u64::MAX)?.into_iter().chain(redriven).min() {
             Some(first) => self.sweep(context, key.partition, first..u64::MAX),
             None => Ok(()),
         }

@@ -50,11 +50,11 @@ impl ShareMachine {
         let (Some(window), Some(log)) = (self.windows.get(&key), self.partitions.get(&key.partition)) else {
             return Ok(());
         };
-        let Some(first) = window.unswept_from.filter(|_| window.start_offset() >= log.start_offset) else {
+        let Some(span) = window.unswept.clone().filter(|_| window.start_offset() >= log.start_offset) else {
             return Ok(());
         };
-        self.windows.get_or_default(key).unswept_from = None;
-        self.sweep(context, key.partition, first..u64::MAX)
+        self.windows.get_or_default(key).unswept = None;
+        self.sweep(context, key.partition, span)
     }
 }
 
@@ -67,7 +67,8 @@ impl Window {
         }
         for offsets in ranges {
             if offsets.start < scope.log.start_offset {
-                self.unswept_from = Some(self.unswept_from.unwrap_or(u64::MAX).min(offsets.start));
+                let span = self.unswept.get_or_insert(offsets.clone());
+                *span = span.start.min(offsets.start)..span.end.max(offsets.end);
             }
             let history = History { delivery_count: 0, cohort: offsets.clone().into() };
             self.place(scope, offsets, Ready { history, released_by: None }, None)?;

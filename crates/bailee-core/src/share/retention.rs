@@ -8,6 +8,8 @@ use crate::rows::{Fault, Rows};
 
 /// Each dead range costs a trim some reads. Retention goes past more of them in several steps.
 const MAX_DEAD_RANGES_PER_TRIM: usize = 2048;
+/// The same for records that are set aside: a trim goes this far past the first.
+const MAX_WAITING_RECORDS_PER_TRIM: u64 = 8192;
 
 /// What a partition keeps. Whole batches go, oldest first.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,6 +71,19 @@ impl ShareMachine {
             before = before.min(self.first_unfinished(partition));
         }
         let readers = self.readers_of(partition.topic);
+        for &group in &readers {
+            let key = WindowKey { group, partition };
+            if self
+                .windows
+                .get(&key)
+                .is_some_and(|window| window.parked() > 0 && window.start_offset() < before)
+            {
+                let first = self.with_window(context, key, |window, scope| {
+                    window.next_parked(scope, log.start_offset)
+                })??;
+                before = first.map_or(before, |first| before.min(first + MAX_WAITING_RECORDS_PER_TRIM));
+            }
+        }
         let mut freed = log.start_offset;
         for &group in &readers {
             let key = WindowKey { group, partition };

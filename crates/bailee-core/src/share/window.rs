@@ -37,8 +37,8 @@ pub struct Window {
     pub(super) aside: Option<Box<Aside>>,
     /// The first unfinished record that the review under way has yet to reach.
     pub(super) review_from: Option<u64>,
-    /// The first record that was redriven from below the partition's start.
-    pub(super) unswept_from: Option<u64>,
+    /// Spans the records that were redriven from below the partition's start.
+    pub(super) unswept: Option<Range<u64>>,
     pub(super) locked: RangeMap<u64, Lock>,
     /// Locked records to be offered to their own holder again.
     pub(super) owed: RangeSet<u64>,
@@ -126,9 +126,13 @@ impl Window {
     pub(super) fn next_unfinished(&self, scope: &Scope, offset: u64) -> Result<Option<u64>, Fault> {
         let ready = self.ready.overlapping(offset..u64::MAX).next().map(|(offsets, _)| offsets.start);
         let locked = self.locks_within(offset..u64::MAX).next().map(|(offsets, _)| offsets.start);
-        let parked = self.aside.as_ref().map(|aside| aside.next_from(scope, offset)).transpose()?.flatten();
-        let first = [ready, locked, parked.map(|(offsets, _)| offsets.start)].into_iter().flatten().min();
+        let first = [ready, locked, self.next_parked(scope, offset)?].into_iter().flatten().min();
         Ok(first.map(|first| first.max(offset)))
+    }
+
+    pub(super) fn next_parked(&self, scope: &Scope, offset: u64) -> Result<Option<u64>, Fault> {
+        let parked = self.aside.as_ref().map(|aside| aside.next_from(scope, offset)).transpose()?.flatten();
+        Ok(parked.map(|(offsets, _)| offsets.start.max(offset)))
     }
 
     /// Those of `offsets` that are unfinished and below the window's end.
@@ -152,7 +156,6 @@ impl Window {
         if offsets.is_empty() {
             return Ok(0);
         }
-        let tracked_before = self.unfinished(0);
         for (locked, _) in self.locks_within(offsets.clone()).collect::<Vec<_>>() {
             self.unlock(locked);
         }
@@ -161,11 +164,11 @@ impl Window {
             && let parked = aside.overlapping(scope, offsets.clone(), PARKED_AT_ONCE)?
             && !parked.is_empty()
         {
-            parked.into_iter().try_for_each(|(whole, _)| aside.take_part(scope, whole, &offsets))?;
+            parked.into_iter().try_for_each(|whole| aside.drop_part(scope, whole, &offsets))?;
         }
-        // Alarms, lines or a review may name the records that have gone.
-        if (self.aside.is_some() || self.review_from.is_some()) && self.unfinished(0) < tracked_before {
-            self.begin_review(scope);
+        self.pass_keys_on(scope, offsets.clone())?;
+        if let Some(first) = self.review_from {
+            self.review_from = self.next_unfinished(scope, first)?;
         }
         self.end = self.end.max(offsets.end);
         Ok(before - self.unfinished(offsets.end))
@@ -209,6 +212,15 @@ impl Window {
         self.owed.extend(offer_ms.is_none().then_some(offsets));
     }
 
+    /// Cuts those waits to what the backoff now is.
+    pub(super) fn hasten_offers(&mut self, scope: &Scope) {
+        for (offsets, lock) in self.locks_within(0..u64::MAX).collect::<Vec<_>>() {
+            if lock.offer_ms.is_some() && scope.retry_ms(&offsets, &lock) < lock.offer_ms {
+                self.owe_later(scope, offsets, lock);
+            }
+        }
+    }
+
     pub(super) fn owe_what_is_due(&mut self, now_ms: u64) {
         let is_due = |lock: &Lock| lock.offer_ms.is_some_and(|offer_ms| offer_ms <= now_ms);
         for (offsets, lock) in self.locks_within(0..u64::MAX).filter(|it| is_due(&it.1)).collect::<Vec<_>>() {
@@ -230,7 +242,8 @@ impl Window {
             return self.finish(scope, offsets, lock, Some(Cause::Exhausted));
         }
         self.unlock(offsets.clone());
-        let until = scope.retry_ms(&offsets, &lock).map(Until::RetryMs);
+        // If it had been released already, that wait goes on.
+        let until = lock.offer_ms.or(scope.retry_ms(&offsets, &lock)).map(Until::RetryMs);
         self.place(scope, offsets, Ready { history: lock.history, released_by }, until)
     }
 
@@ -302,7 +315,7 @@ impl Stored for Window {
             sought_timestamp: self.sought_timestamp,
             aside: self.aside.as_ref().map(|aside| aside.to_row()),
             review_from: self.review_from,
-            unswept_from: self.unswept_from,
+            unswept: self.unswept.clone().map(Into::into),
         };
         key.store(rows, &row);
     }
@@ -312,7 +325,7 @@ impl Stored for Window {
             ready_records: row.ready.iter().map(|range| length(&range.offsets.offsets())).sum(),
             aside: row.aside.map(Aside::from_row).transpose()?.map(Box::new),
             review_from: row.review_from,
-            unswept_from: row.unswept_from,
+            unswept: row.unswept.map(|span| span.offsets()),
             end: row.end,
             ready: row.ready.iter().map(|range| (range.offsets.offsets(), range.ready)).collect(),
             locked: row.locked.iter().map(|range| (range.offsets.offsets(), range.lock)).collect(),

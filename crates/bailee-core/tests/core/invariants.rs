@@ -18,7 +18,9 @@ pub fn check_window(replica: &Replica<ShareMachine>, key: WindowKey) {
 
     let locked: Vec<_> = row.locked.iter().map(|range| range.offsets).collect();
     let mut ranges: Vec<_> = row.ready.iter().map(|range| range.offsets).chain(locked.clone()).collect();
-    assert_eq!(window.start_offset(), ranges.iter().map(|range| range.first).min().unwrap_or(row.end));
+    let first = ranges.iter().map(|range| range.first).min().unwrap_or(row.end);
+    // Parked records are left to the oracle in `waiting`.
+    assert!(window.start_offset() == first || (window.parked() > 0 && window.start_offset() < first));
     ranges.extend(replica.dead(key).iter().map(|dead| dead.offsets));
     ranges.sort_by_key(|range| range.first);
     assert!(ranges.iter().all(|range| range.first < range.end && range.end <= row.end), "{ranges:?}");

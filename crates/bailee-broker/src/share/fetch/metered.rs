@@ -1,10 +1,8 @@
 //! A fetch under a rate limit. It takes permits only once it has seen records, since idle workers
 //! that each held some would together make a burst.
 
-use std::time::Duration;
-
 use bailee_proto::{Budget, CoordinatorId, Permits, Refusal, ReturnPermits, TakePermits, Worked};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::{Poll, granted_records, is_answer, wanted_records};
 
@@ -24,13 +22,11 @@ impl Poll<'_> {
         let (node, group, budget) =
             (&self.broker.node, self.live.session.group, self.lanes[0].acquire.budget);
         let wanted = || {
-            let wait_ms = self.deadline.saturating_duration_since(Instant::now()).as_millis() as u32;
+            let wait_ms =
+                self.deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as u32;
             TakePermits { group, records: wanted_records(&budget), wait_ms }
         };
-        let Permits { records, after_ms } = node.ask(CoordinatorId::GROUP, wanted).await?;
-        if after_ms > 0 {
-            sleep_until(self.deadline.min(Instant::now() + Duration::from_millis(after_ms.into()))).await;
-        }
+        let Permits { records } = node.ask(CoordinatorId::GROUP, wanted).await?;
         if records == 0 {
             return Ok(Worked::default());
         }

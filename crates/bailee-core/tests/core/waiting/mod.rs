@@ -76,6 +76,16 @@ fn more_waiting_keys_than_fit_in_memory_keep_their_lines() {
 }
 
 #[test]
+fn a_trim_drops_waiting_records_in_steps_and_stops_no_other_key() {
+    let mut queue = Queue::new(GroupRules { ordered: true, ..DEFAULTS });
+    (0..30).for_each(|_| queue.append((0..1000).map(|at| (1 + at % 2, 0))));
+    assert_eq!(queue.acquire_all(), [0, 1]);
+    queue.trim(30_000, Trimmer::RetentionLimit);
+    assert_eq!(queue.acquire(EVERYTHING), [8194, 8195], "with no admission first");
+    drain(queue);
+}
+
+#[test]
 fn a_redriven_record_keeps_its_batch_until_it_is_finished() {
     let mut queue = Queue::new(DEFAULTS);
     queue.append([(0, 0), (0, 0)]);

@@ -76,8 +76,9 @@ impl Queue {
 
     pub fn admit_all(&mut self) {
         while let Some(admit) = self.next_admit() {
-            assert!(!admit.batches.is_empty(), "a batch to be admitted is gone");
-            self.replica.call(admit).unwrap();
+            // It may be empty, if the record that a review had come to was finished and trimmed since.
+            self.replica.call(admit.clone()).unwrap();
+            assert_ne!(self.next_admit(), Some(admit), "a batch to be admitted is gone");
         }
     }
 

@@ -196,6 +196,7 @@ impl ShareStory {
                 "max_locks" => self.rules.max_locks = value,
                 "may_renew" => self.rules.may_renew = value > 0,
                 "copies_dead" => self.rules.copies_dead = value > 0,
+                "backoff" => self.rules.backoff_ms = value * 1000,
                 "paused" => self.rules.paused = value > 0,
                 _ => panic!("no rule is named {name}"),
             }
