@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
@@ -16,6 +17,7 @@ use bailee_proto::{
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
+use tokio::time::{Instant, sleep};
 
 use crate::{Broker, TopicRef};
 
@@ -25,6 +27,8 @@ const MAX_PAGE: usize = 1000;
 const MAX_NAMED: usize = 10_000;
 /// How many partitions one call works on at once.
 const CONCURRENCY: usize = 128;
+/// Before a discard looks again whether a dead letter has been copied.
+const COPY_PATIENCE: Duration = Duration::from_millis(100);
 const EVERY_OFFSET: Range<u64> = 0..u64::MAX;
 
 /// Which of a group's dead letters a call is about.
@@ -167,12 +171,21 @@ impl Broker {
     /// Only moves forward, so a record that dies again meanwhile is not redriven twice.
     async fn settle_span(&self, span: Span, redrive: bool) -> Result<u64, Refusal> {
         let Span { window, coordinator, mut offsets, .. } = span;
-        let mut total = 0;
+        let (mut total, mut moved_at) = (0, Instant::now());
         while !offsets.is_empty() {
             let settle = SettleDead { window, offsets: offsets.clone().into(), redrive };
             let DeadSettled { records, resume_at } =
                 within(HOLD, self.node.call(coordinator, settle)).await.or_else(none_if_unopened)?;
             total += records;
+            if records > 0 {
+                moved_at = Instant::now();
+            } else if resume_at.is_some() {
+                if moved_at.elapsed() > HOLD {
+                    return Err(Reason::TimedOut
+                        .because("dead letters are waiting to be copied to the dead-letter topic"));
+                }
+                sleep(COPY_PATIENCE).await;
+            }
             offsets.start = resume_at.unwrap_or(offsets.end);
         }
         Ok(total)

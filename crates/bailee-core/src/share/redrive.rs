@@ -1,5 +1,7 @@
 //! An operator's ends for dead letters: back to the group, or discarded.
 
+use std::ops::Range;
+
 use bailee_proto::{DeadRanges, DeadSettled, History, ReadDead, Ready, Reason, SettleDead, WindowKey};
 
 use super::window::{Scope, Window, length, overlap};
@@ -30,19 +32,36 @@ impl ShareMachine {
         if offsets.start > offsets.end {
             return Err(Reason::InvalidRequest.because("a range of offsets ends before it begins").into());
         }
-        let taken = dead::take(context.rows, key, offsets, MAX_RANGES)?;
+        let uncopied = if settle.redrive { None } else { self.first_uncopied(context.rows, key, &offsets)? };
+        let taken =
+            dead::take(context.rows, key, offsets.start..uncopied.unwrap_or(offsets.end), MAX_RANGES)?;
         let (Some(first), Some(last)) = (taken.first(), taken.last()) else {
-            return Ok(DeadSettled::default());
+            return Ok(DeadSettled { records: 0, resume_at: uncopied });
         };
         let span = first.start..last.end;
         let records = taken.iter().map(length).sum();
-        let settled = DeadSettled { records, resume_at: (taken.len() == MAX_RANGES).then_some(span.end) };
+        let settled =
+            DeadSettled { records, resume_at: (taken.len() == MAX_RANGES).then_some(span.end).or(uncopied) };
         if settle.redrive {
             self.with_window(context, key, |window, scope| window.revive_dead(scope, taken))??;
         } else {
             self.sweep(context, key.partition, span)?;
         }
         Ok(settled)
+    }
+
+    /// The first dead letter whose copy may still be queued. A discard stops there, or the copy could
+    /// find its record gone.
+    fn first_uncopied(
+        &self,
+        rows: &dyn Rows,
+        key: WindowKey,
+        offsets: &Range<u64>,
+    ) -> Result<Option<u64>, Fault> {
+        let Some((_, oldest)) = self.copies(rows, key.group, 1)?.pop() else { return Ok(None) };
+        let dead = dead::dead_letters(rows, key, offsets.clone(), MAX_RANGES)?;
+        let first = dead.iter().find(|dead| dead.died_wall_ms >= oldest.dead.died_wall_ms);
+        Ok(first.map(|dead| dead.offsets.first.max(offsets.start)))
     }
 
     /// Below the partition's start, redriven records pin their batches until the last is finished.
@@ -59,7 +78,7 @@ impl ShareMachine {
 }
 
 impl Window {
-    fn revive_dead(&mut self, scope: &mut Scope, ranges: Vec<std::ops::Range<u64>>) -> Result<(), Fault> {
+    fn revive_dead(&mut self, scope: &mut Scope, ranges: Vec<Range<u64>>) -> Result<(), Fault> {
         // Only a review can tell their keys, and put them ahead of later records.
         let needs_review = scope.rules.ordered || self.review_from.is_some();
         if needs_review {

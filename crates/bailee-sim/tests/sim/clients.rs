@@ -344,13 +344,14 @@ pub async fn read_if_drained(client: &Client) -> Result<Option<Stored>, Refusal>
     Ok(Some(Stored { listed: list_dead(client).await?, ..stored }))
 }
 
-fn dead_letter(record: &Record) -> (Place, Value, u32) {
+fn dead_letter(record: &Record) -> (Place, Option<Value>, u32) {
     let number = |name: &str| -> u64 {
         let header =
             record.headers.iter().find(|header| header.key.strip_prefix("__dlq.errors.") == Some(name));
         str::from_utf8(header.unwrap().value.unwrap()).unwrap().parse().unwrap()
     };
-    ((number("partition") as u32, number("offset")), value_of(record), number("delivery.count") as u32)
+    let value = record.value.map(|_| value_of(record));
+    ((number("partition") as u32, number("offset")), value, number("delivery.count") as u32)
 }
 
 fn value_of(record: &Record) -> Value {

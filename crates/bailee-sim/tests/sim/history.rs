@@ -111,7 +111,7 @@ pub struct Stored {
     pub starts: Vec<u64>,
     pub ends: Vec<u64>,
     /// The copies in the dead-letter topic, with the place and count that each names.
-    pub dead: Vec<(Place, Value, u32)>,
+    pub dead: Vec<(Place, Option<Value>, u32)>,
     /// The group's own list of dead letters, with their counts.
     pub listed: BTreeMap<Place, u32>,
 }

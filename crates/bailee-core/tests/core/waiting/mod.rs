@@ -5,7 +5,7 @@ mod oracle;
 mod queue;
 
 use bailee_core::group::rules::DEFAULT_POLICY;
-use bailee_proto::{Ack, Budget, GroupRules, Trimmer};
+use bailee_proto::{Ack, Budget, ClearCopies, GroupRules, SettleDead, Trimmer};
 use prost::Message;
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -98,6 +98,23 @@ fn a_redriven_record_keeps_its_batch_until_it_is_finished() {
     assert_eq!(queue.acquire_all(), [0]);
     queue.acknowledge([(0, Ack::Accept)]);
     assert!(!queue.is_stored(0));
+}
+
+#[test]
+fn a_discard_stops_at_a_dead_letter_that_has_yet_to_be_copied() {
+    let mut queue = Queue::new(GroupRules { copies_dead: true, ..DEFAULTS });
+    queue.append([(0, 0); 3]);
+    queue.acquire_all();
+    for offset in 0..3 {
+        queue.acknowledge([(offset, Ack::Reject)]);
+        queue.wait(1);
+    }
+    let mut discard_after = |copies| {
+        queue.replica.call(ClearCopies { group: WINDOW.group, before: copies }).unwrap();
+        let discard = SettleDead { window: WINDOW, offsets: (0..3).into(), redrive: false };
+        queue.replica.call(discard).map(|settled| (settled.records, settled.resume_at)).unwrap()
+    };
+    assert_eq!([0, 2, 3].map(&mut discard_after), [(0, Some(0)), (2, Some(2)), (1, None)]);
 }
 
 #[test]

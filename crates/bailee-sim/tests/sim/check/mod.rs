@@ -25,7 +25,7 @@ pub fn safety(history: &History, stored: &Stored) -> Result<()> {
         .flat_map(|(&place, fate)| fate.deliveries.iter().map(move |it| (place, it.value)));
     let sightings = (history.confirmed.iter().map(|(&value, &place)| (place, value)))
         .chain(stored.log.iter().map(|(&place, &value)| (place, value)))
-        .chain(stored.dead.iter().map(|&(place, value, _)| (place, value)))
+        .chain(stored.dead.iter().filter_map(|&(place, value, _)| Some((place, value?))))
         .chain(delivered);
     let (mut values, mut places) = (BTreeMap::new(), BTreeMap::new());
     for (place @ (partition, offset), value) in sightings {
@@ -38,6 +38,9 @@ pub fn safety(history: &History, stored: &Stored) -> Result<()> {
     let deaths = deaths(stored);
     for (place, counts) in &deaths {
         let is_redriven = history.records.get(place).is_some_and(|fate| fate.redrive.is_some());
+        // Once it has been redriven and accepted, retention may take it before its copy is made.
+        let is_blank = stored.dead.iter().any(|(at, value, _)| at == place && value.is_none());
+        ensure!(!is_blank || (is_redriven && counts.len() == 1), "the copy of {place:?} has no value");
         ensure!(counts.len() <= 1 + usize::from(is_redriven), "{place:?} was copied twice");
     }
     for (place, fate) in &history.records {
