@@ -34,7 +34,11 @@ fn lone_loss(index: &Index, place: usize) -> Option<LoneLoss> {
     let settled = index.events.iter().rfind(|it| it.at <= began && matches!(it.fact, Fact::Settled))?.at;
     let next_fault = index.faults.get(place + 1).map_or(Micros::MAX, |next| next.began);
     let is_alone = index.faults[..place].iter().all(|earlier| earlier.ended <= settled);
-    is_alone.then_some(LoneLoss { node, settled, during: began..ended, next_fault })
+    // Another node may only now come upon damage that was done to it earlier.
+    let mut meanwhile = index.events.iter().filter(|it| (settled..next_fault).contains(&it.at));
+    let has_company =
+        meanwhile.any(|it| matches!(it.fact, Fact::Exited { node: other, .. } if other != node));
+    (is_alone && !has_company).then_some(LoneLoss { node, settled, during: began..ended, next_fault })
 }
 
 /// Only of clients that were doing well at that node. One that ever gave up may yet be upset by its

@@ -142,6 +142,13 @@ fn clients_of_survivors_do_not_notice_a_lone_kill() {
 }
 
 #[test]
+fn a_kill_is_not_lone_if_another_node_finds_old_damage() {
+    let exit = Fact::Exited { node: 1, clean: false, last_words: "is damaged".into() };
+    // No fault has damaged node 1 here, so its exit is what is wrong.
+    finished().add(exit).fault(Kind::Kill).produce("x", unknown()).breaks(&[StaysUp]);
+}
+
+#[test]
 fn a_planned_restart_redelivers_nothing() {
     start().fetch("a", 1).fault(Kind::Restart).finish("a", 2).breaks(&[QuietFailover]);
     start().fetch("a", 1).fault(Kind::Restart).ack("a", Release).finish("b", 2).breaks(&[]);
