@@ -72,7 +72,9 @@ impl Broker {
         let began = Instant::now();
         loop {
             // Taken before the locks are read, since only then can a session get no more.
-            let settled = |live: &LiveSession| live.is_redirected() || began.elapsed() >= FETCH_PATIENCE;
+            let settled = |live: &LiveSession| {
+                live.is_redirected() || (began.elapsed() >= FETCH_PATIENCE && !live.is_fetching())
+            };
             let sessions = self.members.all().into_iter().map(|member| {
                 let live = member.session.lock().clone();
                 let live = live.filter(|live| self.node.catalogue(|catalogue| is_current(catalogue, live)));

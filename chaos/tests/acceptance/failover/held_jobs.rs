@@ -70,8 +70,11 @@ fn hold_jobs_through_kill(cluster: &mut Cluster, ids: &[String], victim: NodeId)
     let queue = Queue::create(cluster.node(1).address(), SPREAD)?;
     let mut producer = Client::Java.producer(&cluster.bootstrap(), &queue.topic.name, "all", "none")?;
     let mut crew = Crew::new(&Launcher::new(Client::Java, cluster), queue, &["explicit", "sync", "1"]);
-    ids.iter().try_for_each(|id| crew.hire(id))?;
-    crew.await_members(cluster)?;
+    // So many JVMs that start at once would starve the nodes.
+    for ids in ids.chunks(3) {
+        ids.iter().try_for_each(|id| crew.hire(id))?;
+        crew.await_members(cluster)?;
+    }
     crew.hold_jobs();
     let mut traffic = Traffic { flows: Vec::new(), crews: vec![crew] };
     let holders = |traffic: &Traffic| traffic.crews[0].holders();

@@ -59,6 +59,10 @@ impl Receipts {
 }
 
 impl LiveSession {
+    pub(crate) fn is_fetching(&self) -> bool {
+        self.receipts.try_lock().is_err()
+    }
+
     pub(super) fn may_be_owed_a_grant(&self) -> bool {
         self.receipts.try_lock().is_ok_and(|receipts| receipts.unanswered.is_some())
     }
