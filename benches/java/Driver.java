@@ -26,7 +26,7 @@ public final class Driver {
     // A round with a dead producer or worker would still yield a figure, and a wrong one.
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
 
-    var driver = new Driver(args[0]);
+    var driver = new Driver(args[1]);
     var commands = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line; (line = commands.readLine()) != null; ) {
       String[] words = line.split(" ", 3);

@@ -1,8 +1,9 @@
 //! Drives real processes from outside, for tests and benchmarks.
 //!
 //! A [`Cluster`] is a set of Bailee or Apache Kafka servers on loopback. Both are the same type,
-//! so one scenario can run against either. [`java`], [`python`] and [`go`] install stock clients
-//! on first use, into a cache outside the checkout, and a [`Process`] talks to them line by line.
+//! so one scenario can run against either; the benchmark also starts RabbitMQ and NATS. [`java`],
+//! [`python`] and [`go`] install stock clients on first use, into a cache outside the checkout, and
+//! a [`Process`] talks to them line by line.
 //!
 //! The rig links no other Bailee crate: it sees only what a user sees.
 //!
@@ -24,6 +25,7 @@ mod cache;
 mod clients;
 mod cluster;
 mod command;
+mod conda;
 mod port;
 mod process;
 mod usage;

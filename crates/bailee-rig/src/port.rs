@@ -43,6 +43,10 @@ impl Port {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+
+    pub(crate) fn number(&self) -> u16 {
+        self.address.port()
+    }
 }
 
 impl fmt::Display for Port {

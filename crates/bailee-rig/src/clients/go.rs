@@ -26,3 +26,11 @@ pub fn build(folder: impl AsRef<Path>) -> Result<PathBuf> {
     })?;
     Ok(built.join(name))
 }
+
+/// Builds the programs of `MODULE@VERSION`, and returns their folder.
+pub(crate) fn install(module: &str) -> Result<PathBuf> {
+    cache::install_once("go", module, |folder| {
+        run(Command::new("go").current_dir(folder).env("GOBIN", folder).args(["install", module]))?;
+        Ok(())
+    })
+}

@@ -18,21 +18,27 @@ const COPY_DEPENDENCIES: &str = "org.apache.maven.plugins:maven-dependency-plugi
 
 /// The stock Java client.
 pub fn kafka_clients() -> Result<Classpath> {
-    kafka_artifact("kafka-clients")
+    kafka_clients_with(&[])
+}
+
+/// The stock Java client and the further `group:artifact:version` coordinates.
+pub fn kafka_clients_with(coordinates: &[&str]) -> Result<Classpath> {
+    kafka_artifact("kafka-clients", coordinates)
 }
 
 /// Apache Kafka's server.
 pub fn kafka_server() -> Result<Classpath> {
-    kafka_artifact("kafka_2.13")
+    kafka_artifact("kafka_2.13", &[])
 }
 
 /// Apache Kafka's command-line tools.
 pub fn kafka_tools() -> Result<Classpath> {
-    kafka_artifact("kafka-tools")
+    kafka_artifact("kafka-tools", &[])
 }
 
-fn kafka_artifact(name: &str) -> Result<Classpath> {
-    Classpath::resolve(&[&format!("org.apache.kafka:{name}:{KAFKA_VERSION}"), LOGGER])
+fn kafka_artifact(name: &str, others: &[&str]) -> Result<Classpath> {
+    let own = format!("org.apache.kafka:{name}:{KAFKA_VERSION}");
+    Classpath::resolve(&[&[&own, LOGGER], others].concat())
 }
 
 /// Displays as the argument of `java -cp`.

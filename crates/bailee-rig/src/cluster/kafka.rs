@@ -5,13 +5,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Settings;
 use super::node::{Node, NodeId, Readiness, Site};
+use super::{HELPER, Settings};
 use crate::java::{self, Classpath};
 use crate::run;
 
 /// The id of the dedicated controller, which serves no clients.
-pub(super) const CONTROLLER: NodeId = 0;
+const CONTROLLER: NodeId = HELPER;
 
 const CLUSTER_ID: &str = "YmFpbGVlLXJpZy1rYWZrYQ";
 

@@ -2,11 +2,14 @@
 
 mod bailee;
 mod kafka;
+mod nats;
 mod node;
+mod rabbitmq;
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::thread;
 
@@ -18,7 +21,10 @@ pub use node::{Node, NodeId, http_status};
 
 use crate::Usage;
 
-/// Broker settings, by Kafka's names.
+/// The id of a process that serves no clients: Kafka's controller, or RabbitMQ's port mapper.
+const HELPER: NodeId = 0;
+
+/// Broker settings, by the product's own names.
 type Settings = BTreeMap<String, String>;
 
 /// Lays out the nodes of one product under a folder, without starting them.
@@ -31,6 +37,7 @@ pub struct Builder {
     provision: Provision,
     size: NodeId,
     settings: Settings,
+    environment: BTreeMap<String, OsString>,
 }
 
 impl Builder {
@@ -40,11 +47,20 @@ impl Builder {
         self
     }
 
+    /// Gives every node an environment variable.
+    pub fn env(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        self.environment.insert(key.to_owned(), value.as_ref().to_owned());
+        self
+    }
+
     /// Creates the cluster with every node stopped.
     pub fn build(self) -> Result<Cluster> {
         ensure!(self.size > 0, "a cluster needs a node");
         let root = tempfile::Builder::new().prefix("bailee-rig-").tempdir()?;
-        let nodes = (self.provision)(root.path(), self.size, &self.settings)?;
+        let mut nodes = (self.provision)(root.path(), self.size, &self.settings)?;
+        for node in &mut nodes {
+            node.command_mut().envs(&self.environment);
+        }
         Ok(Cluster { nodes, root, keep: false })
     }
 
@@ -80,8 +96,19 @@ impl Cluster {
         Self::builder(kafka::provision, size)
     }
 
+    /// `size` RabbitMQ nodes, and their port mapper as node 0. Settings are those of
+    /// `rabbitmq.conf`. The first use needs `micromamba`.
+    pub fn rabbitmq(size: NodeId) -> Builder {
+        Self::builder(rabbitmq::provision, size)
+    }
+
+    /// `size` NATS servers. Settings are those of the `jetstream` block. The first use needs Go.
+    pub fn nats(size: NodeId) -> Builder {
+        Self::builder(nats::provision, size)
+    }
+
     fn builder(provision: Provision, size: NodeId) -> Builder {
-        Builder { provision, size, settings: Settings::new() }
+        Builder { provision, size, settings: Settings::new(), environment: BTreeMap::new() }
     }
 
     /// The value for a client's `bootstrap.servers`.
@@ -92,7 +119,7 @@ impl Cluster {
 
     /// The nodes that serve clients, running or not.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|n| n.id() != kafka::CONTROLLER)
+        self.nodes.iter().filter(|n| n.id() != HELPER)
     }
 
     /// The ids of [`Self::nodes`].
@@ -159,6 +186,11 @@ impl Cluster {
     /// The total over every started process, Kafka's controller included.
     pub fn usage(&self) -> Result<Usage> {
         self.nodes.iter().filter_map(Node::pid).map(Usage::of).sum()
+    }
+
+    /// Where the nodes that serve clients keep their data.
+    pub fn data_folders(&self) -> Vec<PathBuf> {
+        self.nodes().map(|node| node.data_dir().to_owned()).collect()
     }
 
     /// The temporary folder. A test may put its clients' logs here too.

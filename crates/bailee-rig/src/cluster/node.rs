@@ -1,5 +1,5 @@
 use std::fs::{self, File};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -57,6 +57,8 @@ pub(super) enum Readiness {
     Http(&'static str),
     /// It has logged this text since it was last started.
     Logged(&'static str),
+    /// Its client port takes a connection.
+    Listening,
 }
 
 /// One server of a [`Cluster`](crate::Cluster), running or not.
@@ -80,7 +82,7 @@ impl Node {
         self.site.id
     }
 
-    /// Where it speaks Kafka's protocol to clients.
+    /// Where it serves clients.
     pub fn address(&self) -> SocketAddr {
         self.site.client.address()
     }
@@ -90,7 +92,7 @@ impl Node {
         self.site.peer.address()
     }
 
-    /// Where it speaks HTTP. Kafka does not listen here.
+    /// Where it speaks HTTP. Kafka and RabbitMQ do not listen here.
     pub fn api_address(&self) -> SocketAddr {
         self.site.api.address()
     }
@@ -132,6 +134,7 @@ impl Node {
         match self.readiness {
             Readiness::Http(path) => matches!(self.http_status(path), Ok(200)),
             Readiness::Logged(text) => self.process.is_some() && self.log_from(self.log_start).contains(text),
+            Readiness::Listening => TcpStream::connect(self.address()).is_ok(),
         }
     }
 

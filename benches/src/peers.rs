@@ -1,0 +1,36 @@
+//! The client programs that speak the protocol of [`Driver`](crate::driver::Driver).
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use bailee_rig::{go, java, python};
+
+/// A fixed heap and the throughput collector keep the client's share of the cores small.
+const CLIENT_JVM: [&str; 5] = [
+    "-Xms1g",
+    "-Xmx1g",
+    "-XX:+AlwaysPreTouch",
+    "-XX:+UseParallelGC",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+];
+
+/// Builds the driver for `kafka`, `rabbitmq`, `nats`, `librdkafka` or `franz-go`.
+pub fn driver(kind: &str, bootstrap: &str) -> Result<Command> {
+    let benches = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut command = match kind {
+        "kafka" | "rabbitmq" | "nats" => java_driver(&benches.join("java"), kind)?,
+        "librdkafka" => python::command(benches.join("python/driver.py"))?,
+        "franz-go" => Command::new(go::build(benches.join("go"))?),
+        _ => bail!("there is no driver for `{kind}`"),
+    };
+    command.arg(bootstrap);
+    Ok(command)
+}
+
+fn java_driver(sources: &Path, kind: &str) -> Result<Command> {
+    let classpath = java::kafka_clients()?.compile(sources)?;
+    let mut command = classpath.command_with(&CLIENT_JVM, "Driver");
+    command.arg(kind);
+    Ok(command)
+}

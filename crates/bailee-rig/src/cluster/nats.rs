@@ -1,0 +1,54 @@
+//! NATS with JetStream, a peer in the benchmark.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Settings;
+use super::node::{Node, NodeId, Readiness, Site};
+use crate::go;
+
+const MODULE: &str = "github.com/nats-io/nats-server/v2@v2.15.3";
+
+/// Or a stream refuses what a producer has in flight beyond its small default buffer.
+const JETSTREAM: [(&str, &str); 2] = [("max_buffered_msgs", "1000000"), ("max_buffered_size", "1GB")];
+
+pub(super) fn provision(root: &Path, size: NodeId, overrides: &Settings) -> Result<Vec<Node>> {
+    let program = go::install(MODULE)?.join("nats-server");
+    let sites = (1..=size).map(|id| Site::reserve(root, id)).collect::<Result<Vec<_>>>()?;
+    let routes: Vec<_> = sites.iter().map(|site| format!("\"nats://{}\"", site.peer)).collect();
+    let mut jetstream = Settings::from(JETSTREAM.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    jetstream.extend(overrides.clone());
+    sites
+        .into_iter()
+        .map(|site| {
+            let config = site.data_dir.with_extension("conf");
+            fs::write(&config, configuration(&site, &routes, &jetstream))?;
+            let mut command = Command::new(&program);
+            command.arg("--config").arg(config);
+            Ok(Node::new(site, command, Readiness::Http("/healthz")))
+        })
+        .collect()
+}
+
+fn configuration(site: &Site, routes: &[String], jetstream: &Settings) -> String {
+    let Site { id, client, peer, api, .. } = site;
+    let data_dir = site.data_dir.display();
+    let jetstream: String = jetstream.iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
+    // JetStream refuses to run in a cluster of one.
+    let cluster = match routes {
+        [_] => String::new(),
+        _ => format!("cluster {{ name: rig, listen: \"{peer}\", routes: [{}] }}\n", routes.join(", ")),
+    };
+    // 8 MB is the largest payload that its guide recommends.
+    format!(
+        "server_name: node-{id}\n\
+         listen: \"{client}\"\n\
+         http: \"{api}\"\n\
+         max_payload: 8MB\n\
+         jetstream {{\nstore_dir: \"{data_dir}\"\n{jetstream}}}\n\
+         {cluster}"
+    )
+}
