@@ -1,4 +1,5 @@
-//! Stands between a node and libc, so that its disk and its clock can fail without root.
+//! Stands between a node and libc, so that its disk and its clock can fail, or its disk and its
+//! links be slow, without root.
 //!
 //! `CHAOS_DATA` is the folder to watch, and `CHAOS_CONTROL` the folder through which a run steers:
 //!
@@ -11,6 +12,13 @@
 //! An undo record is four little-endian `u64` (the file's length before the write, the write's offset
 //! and length, and the number of bytes that it replaced), and then those bytes.
 //!
+//! Without those two variables nothing is watched. Two more make a node slow, for the benchmark:
+//!
+//! | Variable | Means |
+//! |---|---|
+//! | `CHAOS_SYNC_MICROS` | Every sync takes at least this long |
+//! | `CHAOS_DETOURS` | `PORT=PORT,...`: a connection to a port on the left goes to the one on its right |
+//!
 //! It has no dependencies, so that a run can compile it with one call to rustc.
 
 #![cfg(all(target_os = "linux", target_pointer_width = "64"))]
@@ -22,19 +30,28 @@ use std::mem::{ManuallyDrop, transmute};
 use std::os::fd::FromRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::LazyLock;
-use std::time::{Duration, UNIX_EPOCH};
-use std::{env, ptr, thread};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{env, ptr, slice, thread};
 
 const EIO: c_int = 5;
 const ENOSPC: c_int = 28;
 const F_GETFL: c_int = 3;
 const O_APPEND: c_int = 0o2000;
 const CLOCK_REALTIME: c_int = 0;
+const INET_FAMILIES: [u16; 2] = [2, 10];
 const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
 
-static DATA: LazyLock<PathBuf> = LazyLock::new(|| folder("CHAOS_DATA"));
-static CONTROL: LazyLock<PathBuf> = LazyLock::new(|| folder("CHAOS_CONTROL"));
+static DATA: LazyLock<Option<PathBuf>> = LazyLock::new(|| env::var_os("CHAOS_DATA").map(Into::into));
+static CONTROL: LazyLock<Option<PathBuf>> = LazyLock::new(|| env::var_os("CHAOS_CONTROL").map(Into::into));
+static SYNC_TIME: LazyLock<Duration> =
+    LazyLock::new(|| Duration::from_micros(env::var("CHAOS_SYNC_MICROS").map_or(0, |text| number(&text))));
+static DETOURS: LazyLock<Vec<(u16, u16)>> = LazyLock::new(|| {
+    let text = env::var("CHAOS_DETOURS").unwrap_or_default();
+    let pairs = text.split(',').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(from, to)| (number(from), number(to))).collect()
+});
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
@@ -66,8 +83,14 @@ interpose!(pwrite(fd: c_int, bytes: *const c_void, count: usize, offset: u64) ->
     |real| on_write(fd, Some(offset), count, real));
 interpose!(pwrite64(fd: c_int, bytes: *const c_void, count: usize, offset: u64) -> isize,
     |real| on_write(fd, Some(offset), count, real));
-interpose!(fsync(fd: c_int) -> c_int, |real| on_sync(fd, real));
-interpose!(fdatasync(fd: c_int) -> c_int, |real| on_sync(fd, real));
+interpose!(fsync(fd: c_int) -> c_int, |real| slowly(|| on_sync(fd, real)));
+interpose!(fdatasync(fd: c_int) -> c_int, |real| slowly(|| on_sync(fd, real)));
+interpose!(connect(fd: c_int, address: *const u8, length: u32) -> c_int, |real| {
+    // SAFETY: the caller's address has that length.
+    let bytes = (!address.is_null()).then(|| unsafe { slice::from_raw_parts(address, length as usize) });
+    // SAFETY: the other address is as long as the caller's.
+    bytes.and_then(detour).map_or_else(real, |other| unsafe { connect(fd, other.as_ptr(), length) })
+});
 interpose!(clock_gettime(clock: c_int, seconds: *mut i64) -> c_int, |real| {
     let status = real();
     if status == 0 && clock == CLOCK_REALTIME {
@@ -88,13 +111,14 @@ struct Watched {
 impl Watched {
     /// Allocates nothing for a pipe or a socket, which a signal handler may write to.
     fn find(fd: c_int) -> Option<Self> {
+        let (data, control) = (DATA.as_ref()?, CONTROL.as_ref()?);
         // SAFETY: the caller has it open, and it is never closed here.
         let file = (fd >= 0).then(|| ManuallyDrop::new(unsafe { File::from_raw_fd(fd) }))?;
         let found = file.metadata().ok().filter(fs::Metadata::is_file)?;
-        fs::read_link(format!("/proc/self/fd/{fd}")).ok().filter(|path| path.starts_with(&*DATA))?;
+        fs::read_link(format!("/proc/self/fd/{fd}")).ok().filter(|path| path.starts_with(data))?;
         // An inode's number is soon used again.
         let birth = found.created().ok().and_then(|birth| birth.duration_since(UNIX_EPOCH).ok());
-        let undo = CONTROL.join(format!("undo/{}-{}", found.ino(), birth.unwrap_or_default().as_nanos()));
+        let undo = control.join(format!("undo/{}-{}", found.ino(), birth.unwrap_or_default().as_nanos()));
         Some(Self { fd, file, length: found.len(), undo })
     }
 
@@ -142,6 +166,26 @@ fn on_sync(fd: c_int, real: impl Fn() -> c_int) -> c_int {
     status
 }
 
+fn slowly(sync: impl Fn() -> c_int) -> c_int {
+    let began = Instant::now();
+    let status = sync();
+    // After a failure, sleeping could change errno.
+    if status == 0 {
+        thread::sleep(SYNC_TIME.saturating_sub(began.elapsed()));
+    }
+    status
+}
+
+/// The socket address to call instead. In both IPv4's and IPv6's, the port follows the family.
+fn detour(address: &[u8]) -> Option<Vec<u8>> {
+    let (family, rest) = address.split_first_chunk()?;
+    let (port, host) = rest.split_first_chunk()?;
+    let (_, other) = DETOURS.iter().find(|(from, _)| *from == u16::from_be_bytes(*port))?;
+    INET_FAMILIES
+        .contains(&u16::from_ne_bytes(*family))
+        .then(|| [family, &other.to_be_bytes(), host].concat())
+}
+
 fn fail(code: c_int) -> c_int {
     // SAFETY: every thread has its own errno.
     unsafe { *__errno_location() = code };
@@ -149,9 +193,9 @@ fn fail(code: c_int) -> c_int {
 }
 
 fn control(name: &str) -> String {
-    fs::read_to_string(CONTROL.join(name)).unwrap_or_default()
+    CONTROL.as_ref().and_then(|folder| fs::read_to_string(folder.join(name)).ok()).unwrap_or_default()
 }
 
-fn folder(variable: &str) -> PathBuf {
-    env::var_os(variable).expect("CHAOS_DATA and CHAOS_CONTROL are set").into()
+fn number<T: FromStr>(text: &str) -> T {
+    text.parse().unwrap_or_else(|_| panic!("a CHAOS variable has `{text}` for a number"))
 }
