@@ -2,31 +2,36 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
-import java.util.Map;
-import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.producer.RecordMetadata;
 
 /**
- * Drives any broker that speaks Kafka's protocol, with the stock client. Its argument is the
- * bootstrap address; benches/src/driver.rs describes the commands on its standard input.
+ * Drives a system with its stock Java client. Its arguments are {@code kafka}, {@code rabbitmq} or
+ * {@code nats}, and the nodes' addresses; benches/src/driver.rs describes the commands on its
+ * standard input.
  */
 public final class Driver {
   private final String bootstrap;
-  private final Admin admin;
+  private final Broker broker;
   private Round round;
   private Feed feed;
   private Team team;
 
-  private Driver(String bootstrap) {
+  private Driver(String kind, String bootstrap) {
     this.bootstrap = bootstrap;
-    admin = Admin.create(Map.of("bootstrap.servers", bootstrap));
+    broker =
+        switch (kind) {
+          case "kafka" -> new KafkaBroker(bootstrap);
+          case "rabbitmq" -> (name, settings) -> new RabbitQueues(bootstrap, name, settings);
+          case "nats" -> (name, settings) -> new NatsStreams(bootstrap, name, settings);
+          default -> throw new IllegalArgumentException("unknown system: " + kind);
+        };
   }
 
   public static void main(String[] args) throws Exception {
     // A round with a dead producer or worker would still yield a figure, and a wrong one.
     Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
 
-    var driver = new Driver(args[1]);
+    var driver = new Driver(args[0], args[1]);
     var commands = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line; (line = commands.readLine()) != null; ) {
       String[] words = line.split(" ", 3);
@@ -34,6 +39,7 @@ public final class Driver {
       System.out.println(
           switch (words[0]) {
             case "round" -> driver.tellRound(words[1], rest);
+            case "fsync" -> driver.setFsync(words[1]);
             case "feed" -> driver.tellFeed(words[1], List.of(rest.split(" ")));
             case "team" -> driver.tellTeam(words[1], rest.split(" "));
             default -> throw unknown(words[0]);
@@ -42,14 +48,34 @@ public final class Driver {
     System.exit(0);
   }
 
-  private long tellRound(String verb, String rest) throws Exception {
+  private Object tellRound(String verb, String rest) throws Exception {
     switch (verb) {
-      case "start" -> round = Round.start(admin, Settings.parse(bootstrap, rest));
+      case "start" -> round = new Round(broker, Settings.parse(rest));
+      case "open" -> round.open();
+      case "mark" -> round.mark();
       case "count" -> {}
       case "finish" -> round.finish();
+      case "produced" -> {
+        return round.confirmations.records();
+      }
+      case "gap" -> {
+        return round.confirmations.longestGapMicros();
+      }
+      case "latencies" -> {
+        return counted(round.latencies.percentiles());
+      }
       default -> throw unknown(verb);
     }
-    return round.confirmed();
+    return round.books.accepted();
+  }
+
+  private long setFsync(String state) throws Exception {
+    switch (state) {
+      case "on" -> broker.setFsync(true);
+      case "off" -> broker.setFsync(false);
+      default -> throw unknown(state);
+    }
+    return 0;
   }
 
   private long tellFeed(String verb, List<String> args) {
@@ -75,13 +101,18 @@ public final class Driver {
         return String.valueOf(team.refusals());
       }
       case "disband" -> {
-        List<String> journal = team.disband();
-        journal.add(0, String.valueOf(journal.size()));
-        return String.join("\n", journal);
+        return counted(team.disband());
       }
       default -> throw unknown(verb);
     }
     return String.valueOf(team.confirmed());
+  }
+
+  /** An answer of several lines begins with their number. */
+  private static String counted(List<?> lines) {
+    var answer = new StringBuilder().append(lines.size());
+    lines.forEach(line -> answer.append('\n').append(line));
+    return answer.toString();
   }
 
   private static IllegalArgumentException unknown(String word) {
@@ -94,8 +125,18 @@ public final class Driver {
     }
   }
 
-  static void fail(Throwable error) {
+  static void orFail(Crew.Task task) {
+    try {
+      task.run();
+    } catch (Exception error) {
+      fail(error);
+    }
+  }
+
+  /** Never returns, so it fits where a value is wanted. */
+  static <T> T fail(Throwable error) {
     error.printStackTrace();
     Runtime.getRuntime().halt(1);
+    throw new AssertionError(error);
   }
 }

@@ -1,52 +1,59 @@
 import java.util.BitSet;
-import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
 
-/** One partition's account of the records sent, received and confirmed as accepted. */
+/**
+ * One group's account of one partition's records, by position. It takes many records at a call,
+ * since a lock for each would show in the client's cost.
+ */
 final class Ledger {
   private final BitSet received = new BitSet();
-  private final BitSet confirmed = new BitSet();
+  private final BitSet accepted = new BitSet();
+  private final AtomicInteger sent;
   private final int stride;
-  private long sentCount;
-  private long confirmedCount;
+  private volatile int acceptedCount;
 
   /** No record may arrive before the one that is {@code stride} earlier, unless that is 0. */
-  Ledger(int stride) {
+  Ledger(AtomicInteger sent, int stride) {
+    this.sent = sent;
     this.stride = stride;
   }
 
-  /** Counts records as sent, and returns the position of the first. */
-  synchronized long send(int records) {
-    sentCount += records;
-    return sentCount - records;
-  }
-
-  synchronized void receive(long offset) {
-    int position = Math.toIntExact(offset);
-    if (stride > 0 && position >= stride && !received.get(position - stride)) {
-      throw new IllegalStateException("offset " + offset + " overtook another of its key");
+  synchronized void receive(int from, int to) {
+    if (to > sent.get()) {
+      throw new IllegalStateException("record " + (to - 1) + " arrived but was never sent");
     }
-    received.set(position);
+    // The run's later records follow others of the run itself.
+    for (int position = Math.max(from, stride);
+        position < Math.min(to, from + stride);
+        position++) {
+      if (!received.get(position - stride)) {
+        throw new IllegalStateException("record " + position + " overtook another of its key");
+      }
+    }
+    received.set(from, to);
   }
 
   /** Counts each record once, however often it is delivered and accepted. */
-  synchronized void confirm(Set<Long> offsets) {
-    for (long offset : offsets) {
-      int position = Math.toIntExact(offset);
-      if (position >= sentCount || !received.get(position)) {
-        throw new IllegalStateException("offset " + offset + " was confirmed but never arrived");
+  synchronized void accept(int[] positions, int count) {
+    int fresh = 0;
+    for (int i = 0; i < count; i++) {
+      int position = positions[i];
+      if (!received.get(position)) {
+        throw new IllegalStateException("record " + position + " was accepted but never arrived");
       }
-      if (!confirmed.get(position)) {
-        confirmed.set(position);
-        confirmedCount++;
+      if (!accepted.get(position)) {
+        accepted.set(position);
+        fresh++;
       }
     }
+    acceptedCount += fresh;
   }
 
-  synchronized long confirmed() {
-    return confirmedCount;
+  int accepted() {
+    return acceptedCount;
   }
 
-  synchronized long outstanding() {
-    return sentCount - confirmedCount;
+  int outstanding() {
+    return sent.get() - acceptedCount;
   }
 }

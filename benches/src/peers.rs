@@ -29,7 +29,8 @@ pub fn driver(kind: &str, bootstrap: &str) -> Result<Command> {
 }
 
 fn java_driver(sources: &Path, kind: &str) -> Result<Command> {
-    let classpath = java::kafka_clients()?.compile(sources)?;
+    let dependencies: Vec<_> = include_str!("../java/dependencies.txt").lines().collect();
+    let classpath = java::kafka_clients_with(&dependencies)?.compile(sources)?;
     let mut command = classpath.command_with(&CLIENT_JVM, "Driver");
     command.arg(kind);
     Ok(command)

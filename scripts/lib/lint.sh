@@ -50,23 +50,23 @@ lint_go() {
   done
 }
 
-# java_classpath [MAVEN_COORDINATE...]; by default, the stock Kafka client's.
+# java_classpath [--only] [MAVEN_COORDINATE...]; without --only, the stock Kafka client is added.
 java_classpath() { cargo run --quiet --locked --package bailee-rig --bin java-classpath -- "$@"; }
 
 google_java_format() {
   local classpath
-  classpath=$(java_classpath "$java_formatter")
+  classpath=$(java_classpath --only "$java_formatter")
   java --add-exports=jdk.compiler/com.sun.tools.javac.{api,code,file,parser,tree,util}=ALL-UNNAMED \
     -cp "$classpath" com.google.googlejavaformat.java.Main "$@"
 }
 
-# Maven compiles a project that has its layout. Any other folder gets the stock Kafka client.
+# Maven compiles a project that has its layout. Any other folder gets the stock Kafka client, and
+# what its dependencies.txt lists.
 lint_java() {
-  local files classpath folder
+  local files classpath folder dependencies
   mapfile -t files < <(sources -name '*.java')
   google_java_format --dry-run --set-exit-if-changed "${files[@]}" ||
     die "google-java-format would change the files above"
-  classpath=$(java_classpath)
   for folder in $(folders_with '*.java' | sed 's|/src/main/java.*||' | sort -u); do
     if [[ -d $folder/src/main/java ]]; then
       # Maven would skip classes that an earlier build compiled, warnings and all.
@@ -74,6 +74,9 @@ lint_java() {
       mvn --batch-mode --file "$folder" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn \
         -Dmaven.compiler.failOnWarning compile
     else
+      dependencies=()
+      [[ ! -f $folder/dependencies.txt ]] || mapfile -t dependencies <"$folder/dependencies.txt"
+      classpath=$(java_classpath "${dependencies[@]}")
       javac --release 17 -encoding UTF-8 -Xlint:all -Werror -cp "$classpath" \
         -d "$CARGO_TARGET_DIR/javac" "$folder"/*.java
     fi

@@ -1,4 +1,5 @@
-//! Prints the classpath for the Maven coordinates given, or for the stock Kafka client.
+//! Prints the classpath of the stock Kafka client and the Maven coordinates given, or with `--only`,
+//! of those alone.
 
 use anyhow::Result;
 use bailee_rig::java::{self, Classpath};
@@ -7,8 +8,8 @@ fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let coordinates: Vec<_> = arguments.iter().map(String::as_str).collect();
     let classpath = match coordinates[..] {
-        [] => java::kafka_clients()?,
-        _ => Classpath::resolve(&coordinates)?,
+        ["--only", ..] => Classpath::resolve(&coordinates[1..])?,
+        _ => java::kafka_clients_with(&coordinates)?,
     };
     println!("{classpath}");
     Ok(())
