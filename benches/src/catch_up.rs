@@ -1,7 +1,5 @@
 //! Measures a node's return after it has missed a lot of data.
 
-use std::fs;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -10,9 +8,9 @@ use bailee_chaos::scenario::start_all;
 use bailee_chaos::stock::{Flow, Launcher, Traffic, Trip, id_at_home};
 use bailee_chaos::wire::batch;
 use bailee_rig::{Cluster, NodeId, wait_for};
-use walkdir::WalkDir;
 
 use crate::client::StockClient;
+use crate::gauges::{folder_bytes, peak_rss};
 use crate::statistics::percentile;
 
 const ABSENT: NodeId = 3;
@@ -78,7 +76,7 @@ pub fn measure(
         let trips = traffic.flows.iter().flat_map(|flow| flow.trips(period.clone()));
         percentile(trips.map(Trip::delay), 99).context("no record was sent")
     };
-    let others_peak_rss_bytes = peak_rss(cluster, OTHERS[0])?.max(peak_rss(cluster, OTHERS[1])?);
+    let others_peak_rss_bytes = peak_rss(cluster.node(OTHERS[0]))?.max(peak_rss(cluster.node(OTHERS[1]))?);
 
     // A folder's size is only a sign. A write that needs the node's vote is proof.
     let killed = Instant::now();
@@ -88,7 +86,7 @@ pub fn measure(
         bytes,
         took: ended - began,
         quorum: killed.elapsed(),
-        peak_rss_bytes: peak_rss(cluster, ABSENT)?,
+        peak_rss_bytes: peak_rss(cluster.node(ABSENT))?,
         others_peak_rss_bytes,
         p99_before: p99(steady..began)?,
         p99_during: p99(began..ended)?,
@@ -105,16 +103,4 @@ fn load(queue: &Queue, bytes: u64) -> Result<u64> {
         connection.produce(&queue.topic, partition, batch.clone())?;
     }
     Ok(batches * batch.len() as u64)
-}
-
-fn folder_bytes(folder: &Path) -> u64 {
-    WalkDir::new(folder).into_iter().flatten().flat_map(|file| file.metadata()).map(|file| file.len()).sum()
-}
-
-/// The kernel's own high-water mark, since sampling could miss a peak.
-fn peak_rss(cluster: &Cluster, node: NodeId) -> Result<u64> {
-    let pid = cluster.node(node).pid().context("the node is stopped")?;
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    Ok(kib.context("the kernel gives no peak")?.trim().parse::<u64>()? << 10)
 }

@@ -3,58 +3,87 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, value_parser};
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, ValueEnum, value_parser};
+use itertools::Itertools;
 
 use crate::client::StockClient;
 use crate::failover::{Fault, Plan};
-use crate::flow::Schedule;
+use crate::flow::catalog::{FLOWS, Flow, HEADLINE};
 use crate::queueing;
 use crate::system::System;
-use crate::workload::Workload;
+use crate::workload::{self, Workload};
 
+const FLOWING: &str = "Flows";
 const HURTING: &str = "Failover and catch-up";
 
-/// Starts each system in turn, on three nodes, and measures it with its stock client.
+/// Starts each system on three nodes, and measures it with its stock client. See docs/benchmark.md.
 #[derive(Debug, Parser)]
 #[command(name = "benches/run", bin_name = "benches/run")]
 pub struct Options {
     /// What to measure, instead of --workloads
     #[arg(value_name = "WORKLOAD", value_delimiter = ',', conflicts_with = "workloads")]
-    named: Vec<Workload>,
+    #[arg(value_parser = PossibleValuesParser::new(workload::names()))]
+    named: Vec<String>,
 
-    #[arg(long, value_delimiter = ',', default_value = "bailee,kafka")]
-    pub systems: Vec<System>,
+    #[arg(long, value_delimiter = ',', default_value = "bailee,kafka,kafka-fsync,rabbitmq,nats,nats-fsync")]
+    systems: Vec<System>,
 
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "idle,scale,one-at-a-time,bulk,fairness,storm,ordering,delays"
-    )]
-    workloads: Vec<Workload>,
+    /// Names as for WORKLOAD
+    #[arg(long, value_delimiter = ',', default_value = HEADLINE, hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(workload::names()))]
+    workloads: Vec<String>,
+
+    /// Where to put the charts and the raw rounds [default: BENCH_DATA_DIR]
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+
+    /// Measure nothing, and report these saved rounds. A later file replaces whole workloads
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["named", "workloads", "systems"])]
+    pub report: Vec<PathBuf>,
 
     /// Default to one round of 3 s with no warm-up: for smoke tests and profiling, not comparisons
     #[arg(long)]
     pub quick: bool,
 
     /// How many rounds to measure after the warm-up
-    #[arg(long, default_value = "7", default_value_if("quick", "true", "1"))]
+    #[arg(long, default_value = "5", default_value_if("quick", "true", "1"))]
     #[arg(value_parser = value_parser!(u32).range(1..))]
-    rounds: u32,
+    pub rounds: u32,
 
     /// How long each round, and the idle node, is measured
     #[arg(long, default_value = "10", default_value_if("quick", "true", "3"))]
     #[arg(value_name = "SECONDS", value_parser = value_parser!(u64).range(1..))]
     round_seconds: u64,
 
-    /// Warm each workload up for this long, even if its rate has stopped rising
-    #[arg(long, default_value = "300", default_value_if("quick", "true", "0"))]
-    #[arg(value_name = "SECONDS")]
+    /// Keep warming JVM servers until they have had this much load in all, and others a tenth of it
+    #[arg(long, default_value = "600", default_value_if("quick", "true", "0"))]
+    #[arg(value_name = "SECONDS", help_heading = FLOWING)]
     warm_floor: u64,
 
-    /// End the warm-up after this long, whatever the floor and the rate
+    /// End a system's warm-up for a workload after this long, whatever the floor and the rate
     #[arg(long, default_value = "900", default_value_if("quick", "true", "0"))]
-    #[arg(value_name = "SECONDS")]
+    #[arg(value_name = "SECONDS", help_heading = FLOWING)]
     warm_cap: u64,
+
+    /// Another build of Bailee, to take turns with the other systems
+    #[arg(long, value_name = "BINARY", conflicts_with = "cluster", help_heading = FLOWING)]
+    pub baseline: Option<PathBuf>,
+
+    /// Measure this running cluster, of the one kind that --systems names, instead of starting any
+    #[arg(long, value_name = "HOST:PORT", help_heading = FLOWING)]
+    pub cluster: Option<String>,
+
+    /// How much the backlog workload drains. The disk needs four times that
+    #[arg(long, default_value = "10", default_value_if("quick", "true", "0.02"), help_heading = FLOWING)]
+    #[arg(value_name = "GIGABYTES", value_parser = positive)]
+    backlog_gigabytes: f64,
+
+    /// How long the sustained workload lasts
+    #[arg(long, default_value = "600", default_value_if("quick", "true", "3"), help_heading = FLOWING)]
+    #[arg(value_name = "SECONDS", value_parser = value_parser!(u64).range(1..))]
+    sustained_seconds: u64,
 
     /// The size of the scale workload, which has a tenth as many groups
     #[arg(long, default_value = "1000", default_value_if("quick", "true", "30"))]
@@ -86,7 +115,7 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", help_heading = HURTING)]
     freeze_seconds: Option<u64>,
 
-    /// Where to draw the results [default: failover.svg, in BENCH_DATA_DIR]
+    /// Where to draw the results [default: failover.svg, in --out]
     #[arg(long, value_name = "FILE", help_heading = HURTING)]
     chart: Option<PathBuf>,
 
@@ -100,8 +129,75 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn workloads(&self) -> &[Workload] {
+    /// Refuses what the arguments only show together.
+    pub fn check(&self) -> Result<()> {
+        if self.cluster.is_some() {
+            ensure!(
+                matches!(self.systems[..], [system] if !system.is_fsync_variant()),
+                "--cluster needs --systems to be one of bailee, kafka, rabbitmq and nats"
+            );
+        }
+        if let Some(binary) = &self.baseline {
+            ensure!(binary.is_file(), "--baseline: there is no file {}", binary.display());
+        }
+        for name in self.names() {
+            ensure!(
+                self.flows().iter().any(|flow| flow.is_selected_by(name))
+                    || self.workloads().any(|(workload, _)| workload.is_selected_by(name)),
+                "{name} does not run on {}",
+                self.cluster
+                    .as_ref()
+                    .map_or_else(|| self.systems.iter().join(" or "), |_| "this cluster".into())
+            );
+        }
+        Ok(())
+    }
+
+    fn names(&self) -> &[String] {
         if self.named.is_empty() { &self.workloads } else { &self.named }
+    }
+
+    /// The chosen workloads other than flows, with each system that they run on.
+    pub fn workloads(&self) -> impl Iterator<Item = (Workload, System)> {
+        let is_chosen =
+            |it: &Workload| self.cluster.is_none() && self.names().iter().any(|name| it.is_selected_by(name));
+        let chosen = Workload::value_variants().iter().copied().filter(is_chosen);
+        let pairs = chosen.cartesian_product(self.systems.iter().copied().unique());
+        pairs.filter(|(workload, system)| workload.runs_on(*system))
+    }
+
+    /// Those chosen that some system runs.
+    pub fn flows(&self) -> Vec<&'static Flow> {
+        let chosen = FLOWS.iter().filter(|flow| self.names().iter().any(|name| flow.is_selected_by(name)));
+        chosen.filter(|flow| self.systems_for(flow).next().is_some()).collect()
+    }
+
+    pub fn systems_for(&self, flow: &Flow) -> impl Iterator<Item = System> {
+        let baseline = self.baseline.as_ref().map(|_| System::Baseline);
+        let systems = self.systems.iter().copied().chain(baseline).sorted().dedup();
+        systems.filter(|&system| flow.runs_on(system) && !(flow.is_in_cloud() && self.cluster.is_some()))
+    }
+
+    pub fn round(&self) -> Duration {
+        Duration::from_secs(self.round_seconds)
+    }
+
+    /// The floor and the cap. The client of any system is a JVM, but a small one.
+    pub fn warm_bounds(&self, system: System) -> (Duration, Duration) {
+        let floor = Duration::from_secs(self.warm_floor);
+        (if system.runs_on_jvm() { floor } else { floor / 10 }, Duration::from_secs(self.warm_cap))
+    }
+
+    pub fn backlog_bytes(&self) -> f64 {
+        self.backlog_gigabytes * 1e9
+    }
+
+    pub fn sustained(&self) -> Duration {
+        Duration::from_secs(self.sustained_seconds)
+    }
+
+    pub fn out(&self) -> PathBuf {
+        self.out.clone().unwrap_or_else(env::temp_dir)
     }
 
     /// The same for every system, and long enough to see the slowest of them recover.
@@ -120,20 +216,11 @@ impl Options {
     }
 
     pub fn chart(&self) -> PathBuf {
-        self.chart.clone().unwrap_or_else(|| env::temp_dir().join("failover.svg"))
+        self.chart.clone().unwrap_or_else(|| self.out().join("failover.svg"))
     }
 
     pub fn missed_bytes(&self) -> u64 {
         (self.gigabytes * 1e9) as u64
-    }
-
-    pub fn schedule(&self, system: System) -> Schedule {
-        Schedule {
-            rounds: self.rounds,
-            round: Duration::from_secs(self.round_seconds),
-            warm_floor: Duration::from_secs(if system.runs_on_jvm() { self.warm_floor } else { 0 }),
-            warm_cap: Duration::from_secs(self.warm_cap),
-        }
     }
 }
 

@@ -10,9 +10,10 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::driver::Driver;
-use crate::flow::{self, Round};
+use crate::flow::Subject;
+use crate::flow::catalog::Flow;
+use crate::flow::results::Round;
 use crate::jobs::{Job, Jobs, Run, Setup, now};
-use crate::workload::Workload;
 
 pub const BY_KEY: (&str, &str) = ("bailee.ordering", "key");
 pub const WORKERS: usize = 8;
@@ -86,10 +87,10 @@ pub fn bulk(
     length: Duration,
 ) -> Result<Pair> {
     let keys = if keys == 0 { i32::MAX as u32 } else { keys };
-    let stream = Workload::Bulk.driver_settings(overrides).expect("bulk has rounds");
+    let stream = Flow::named("bulk").settings(overrides);
     let mut round = |ordering| {
         let settings = format!("{stream} keys={keys} group.{}={ordering}", BY_KEY.0);
-        flow::run_round(ordering, cluster, driver, &settings, length)
+        Subject::alone(cluster, driver).steady(ordering, &settings, length)
     };
     Ok(Pair { unordered: round("none")?, ordered: round(BY_KEY.1)? })
 }

@@ -9,13 +9,15 @@ use clap::{Args, value_parser};
 
 use crate::driver::Driver;
 use crate::fairness::{self, Shape};
+use crate::flow::Subject;
+use crate::flow::catalog::Flow;
 use crate::options::Options;
+use crate::ordering;
 use crate::report::Queueing;
 use crate::storm::{self, Remedy};
 use crate::system::System;
 use crate::waiting::{self, Reason};
 use crate::workload::Workload;
-use crate::{flow, ordering};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Fairness, storm, ordering and delays")]
@@ -65,26 +67,7 @@ impl Plan {
     }
 }
 
-pub fn measure(system: System, options: &Options, report: &mut Queueing) -> Result<()> {
-    let plan = &options.queueing;
-    for workload in options.workloads() {
-        match (workload, system) {
-            (Workload::Fairness, _) => measure_fairness(system, options, report)?,
-            (Workload::Storm, System::Bailee) => measure_storms(plan, report)?,
-            (Workload::Ordering, System::Bailee) => {
-                measure_ordering(options, report)?;
-                measure_waiting(&[Reason::StuckKey], plan, report)?;
-            }
-            (Workload::Delays, System::Bailee) => {
-                measure_waiting(&[Reason::Unread, Reason::OneTime, Reason::OwnTimes], plan, report)?;
-            }
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn measure_fairness(system: System, options: &Options, report: &mut Queueing) -> Result<()> {
+pub fn measure_fairness(system: System, options: &Options, report: &mut Queueing) -> Result<()> {
     let plan = &options.queueing;
     let shapes = if plan.shapes.is_empty() { Shape::ALL } else { &plan.shapes };
     system.with_driver(|cluster, driver| {
@@ -100,7 +83,7 @@ fn measure_fairness(system: System, options: &Options, report: &mut Queueing) ->
 
 /// Both at once, since each leaves the cores mostly idle, but on clusters of their own, so that
 /// their memory can be told apart.
-fn measure_storms(plan: &Plan, report: &mut Queueing) -> Result<()> {
+pub fn measure_storms(plan: &Plan, report: &mut Queueing) -> Result<()> {
     eprintln!("{}, {}:", System::Bailee, Workload::Storm);
     let outage = Duration::from_secs(plan.outage_seconds);
     let run = |remedy| {
@@ -114,7 +97,7 @@ fn measure_storms(plan: &Plan, report: &mut Queueing) -> Result<()> {
     storms.into_iter().try_for_each(|storm| storm.map(drop))
 }
 
-fn measure_ordering(options: &Options, report: &mut Queueing) -> Result<()> {
+pub fn measure_ordering(options: &Options, report: &mut Queueing) -> Result<()> {
     let plan = &options.queueing;
     // A debug build would take minutes to put a full backlog in order.
     let small = options.quick.then(|| "backlog=2000".to_owned());
@@ -132,7 +115,12 @@ fn measure_ordering(options: &Options, report: &mut Queueing) -> Result<()> {
             report.add_ordered_bulk(keys, &pairs.collect::<Result<Vec<_>>>()?);
         }
         Ok(())
-    })
+    })?;
+    measure_waiting(&[Reason::StuckKey], plan, report)
+}
+
+pub fn measure_delays(plan: &Plan, report: &mut Queueing) -> Result<()> {
+    measure_waiting(&[Reason::Unread, Reason::OneTime, Reason::OwnTimes], plan, report)
 }
 
 /// Each on a new cluster, so that its memory is its own.
@@ -149,16 +137,9 @@ fn measure_waiting(reasons: &[Reason], plan: &Plan, report: &mut Queueing) -> Re
 /// One flow exercises the paths taken per record, the other those taken per request.
 fn warm(cluster: &Cluster, driver: &mut Driver, plan: &Plan) -> Result<()> {
     if plan.warm_seconds > 0 {
-        for settings in
-            [Workload::Bulk, Workload::OneAtATime].iter().filter_map(|flow| flow.driver_settings(&[]))
-        {
-            flow::run_round(
-                "warming",
-                cluster,
-                driver,
-                &settings,
-                Duration::from_secs(plan.warm_seconds) / 2,
-            )?;
+        for settings in ["bulk", "one-at-a-time"].map(|name| Flow::named(name).settings(&[])) {
+            let length = Duration::from_secs(plan.warm_seconds) / 2;
+            Subject::alone(cluster, driver).steady("warming", &settings, length)?;
         }
     }
     Ok(())

@@ -12,8 +12,8 @@ use bailee_rig::Cluster;
 use strum::Display;
 
 use crate::driver::Driver;
+use crate::gauges::largest_rss;
 use crate::jobs::{Job, Jobs, Journal, Setup, now};
-use crate::system::largest_rss;
 
 const PER_SECOND: u32 = 100;
 const PARTITIONS: usize = 3;

@@ -10,10 +10,10 @@ use clap::ValueEnum;
 use strum::Display;
 
 use crate::driver::Driver;
+use crate::gauges::largest_rss;
 use crate::jobs::{Job, Jobs, Run, Setup, now};
 use crate::ordering::BY_KEY;
 use crate::statistics::Quantiles;
-use crate::system::largest_rss;
 
 const WORKERS: usize = 4;
 /// Every other one has a due time.

@@ -1,40 +1,17 @@
-//! What the client does. Every system gets the same settings.
+//! What can be measured, and the names that select it.
 
 use clap::ValueEnum;
+use clap::builder::PossibleValue;
+use itertools::Itertools;
 use strum::Display;
 
-/// `backlog` is the most unconfirmed records a partition may have, and `burst` is how many the
-/// producer adds when there is room. Records take `keys` keys in turn, or have none. Prefixed
-/// settings are the client's and the broker's own.
-const COMMON: &[&str] = &[
-    "partitions=6",
-    "record.bytes=100",
-    "keys=0",
-    "producer.acks=all",
-    "producer.enable.idempotence=true",
-    "group.share.auto.offset.reset=earliest",
-    "group.share.partition.max.record.locks=10000",
-];
+use crate::flow::catalog::{FLOWS, Flow};
+use crate::system::System;
 
-const BULK: &[&str] = &[
-    "workers=6",
-    "commit.sync=false",
-    "backlog=40000",
-    "burst=2000",
-    "producer.batch.size=262144",
-    "producer.buffer.memory=67108864",
-    "consumer.max.poll.records=5000",
-];
+const EVERY_FLOW: &str = "flows";
+const ALL: &str = "all";
 
-const ONE_AT_A_TIME: &[&str] = &[
-    "workers=24",
-    "commit.sync=true",
-    "backlog=200",
-    "burst=50",
-    "consumer.share.acquire.mode=record_limit",
-    "consumer.max.poll.records=1",
-];
-
+/// A workload that is not a [`Flow`]. Each starts clusters of its own, for one system at a time.
 #[derive(Clone, Copy, Debug, Display, PartialEq, ValueEnum)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Workload {
@@ -42,10 +19,6 @@ pub enum Workload {
     Idle,
     /// Bailee only: describing calls, rest and restart with many topics and groups
     Scale,
-    /// A stream of 100-byte records to 6 workers
-    Bulk,
-    /// 24 workers that each take one record and commit it before taking the next
-    OneAtATime,
     /// Steady flows and long jobs, while a node or a worker is hurt
     Failover,
     /// Bailee only: a node returns after missing gigabytes
@@ -61,14 +34,33 @@ pub enum Workload {
 }
 
 impl Workload {
-    /// The settings of a round, of which a key's last value wins; `None` if it has no rounds.
-    pub fn driver_settings(self, overrides: &[String]) -> Option<String> {
-        let own = match self {
-            Self::Bulk => BULK,
-            Self::OneAtATime => ONE_AT_A_TIME,
-            _ => return None,
-        };
-        let overrides: Vec<_> = overrides.iter().map(String::as_str).collect();
-        Some([COMMON, own, &overrides].concat().join(" "))
+    pub fn runs_on(self, system: System) -> bool {
+        match self {
+            Self::Idle => !system.is_fsync_variant(),
+            Self::Failover | Self::Fairness => matches!(system, System::Bailee | System::Kafka),
+            // The client of `scale` does not route requests; the others need Bailee's own features.
+            _ => system == System::Bailee,
+        }
     }
+
+    pub fn is_selected_by(self, name: &str) -> bool {
+        name == ALL || name == self.to_string()
+    }
+}
+
+impl Flow {
+    pub fn is_selected_by(&self, name: &str) -> bool {
+        [self.name, self.group, EVERY_FLOW, ALL].contains(&name)
+    }
+}
+
+pub fn names() -> Vec<PossibleValue> {
+    let mut names: Vec<_> = FLOWS.iter().map(|flow| PossibleValue::new(flow.name).help(flow.about)).collect();
+    names.extend(Workload::value_variants().iter().filter_map(Workload::to_possible_value));
+    for (group, flows) in &FLOWS.iter().chunk_by(|flow| flow.group) {
+        names.push(PossibleValue::new(group).help(flows.map(|flow| flow.name).join(", ")));
+    }
+    names.push(PossibleValue::new(EVERY_FLOW).help("The groups above"));
+    names.push(PossibleValue::new(ALL).help("Everything"));
+    names
 }

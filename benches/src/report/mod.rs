@@ -1,6 +1,10 @@
-//! The results, as Markdown tables.
+//! The results, as Markdown tables and charts.
 
+mod chart;
+mod figure;
+mod flows;
 mod queueing;
+mod targets;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +16,7 @@ pub use self::queueing::Queueing;
 use crate::catch_up::CatchUp;
 use crate::client::StockClient;
 use crate::failover::{Case, Outcome};
-use crate::flow::{Flow, Round, WarmUp};
+use crate::flow::results::Series;
 use crate::idle::{Idle, Rest};
 use crate::scale::{Latency, Scale};
 use crate::statistics::Spread;
@@ -26,7 +30,8 @@ type Row = Vec<(&'static str, String)>;
 
 #[derive(Default)]
 pub struct Report {
-    flows: Vec<Row>,
+    pub flows: Vec<Series>,
+    failures: Vec<Row>,
     idle: Vec<Row>,
     scale: Vec<Row>,
     calls: Vec<Row>,
@@ -36,25 +41,18 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn add_flow(&mut self, system: System, workload: Workload, flow: &Flow) {
-        let spread = |figure: fn(&Round) -> f64| Spread::of(flow.rounds.iter().map(figure));
-        let rate = spread(|round| round.records_per_second);
-        let broker_cpu = spread(|round| round.brokers.cpu_micros_per_record);
-        let client_cpu = spread(|round| round.client.cpu_micros_per_record);
-        let broker_rss = spread(|round| round.brokers.rss_bytes as f64);
-        let client_rss = spread(|round| round.client.rss_bytes as f64);
-        self.flows.push(vec![
-            ("Workload", workload.to_string()),
-            ("System", system.to_string()),
-            ("Records/s", median_and_range(&rate, 0)),
-            ("Broker CPU, µs/record", median_and_range(&broker_cpu, 2)),
-            ("Client CPU, µs/record", format!("{:.2}", client_cpu.median)),
-            ("Broker RSS, all nodes", megabytes(broker_rss.max)),
-            ("Client RSS", megabytes(client_rss.max)),
-            ("Warm-up", describe(&flow.warm_up)),
-        ]);
-        // Puts the systems side by side for each workload.
-        self.flows.sort();
+    pub fn add_failure(&mut self, workload: Workload, system: System, error: &anyhow::Error) {
+        self.failures.push(failure_row(&workload.to_string(), system, &format!("{error:#}")));
+    }
+
+    pub fn failures(&self) -> Vec<Row> {
+        let row = |it: &Series| Some(failure_row(&it.workload, it.system, it.failure.as_ref()?));
+        self.failures.iter().cloned().chain(self.flows.iter().filter_map(row)).collect()
+    }
+
+    /// Those of the flows, each with its file's name.
+    pub fn charts(&self) -> Result<Vec<(&'static str, String)>, fmt::Error> {
+        chart::draw_all(&self.flows)
     }
 
     pub fn add_idle(&mut self, system: System, idle: &Idle) {
@@ -93,6 +91,15 @@ impl Report {
     }
 }
 
+fn find<'a>(results: &'a [Series], workload: &str, system: System) -> Option<&'a Series> {
+    results.iter().find(|series| series.workload == workload && series.system == system)
+}
+
+fn failure_row(workload: &str, system: System, error: &str) -> Row {
+    let why = error.lines().next().unwrap_or_default().replace('|', "\\|");
+    vec![("Failed workload", format!("`{workload}`")), ("System", system.to_string()), ("Why", why)]
+}
+
 fn failover_row((case, outcome): (&Case, &Outcome)) -> Row {
     let (all, others) = (&outcome.tally, &outcome.others_tally);
     let with_others = |all: &[_], others: &[_]| format!("{} ({})", all.len(), others.len());
@@ -122,35 +129,27 @@ fn rest_cells(rest: &Rest) -> Row {
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let failover = self.failover.iter().map(failover_row).collect();
-        let tables = [&self.flows, &self.idle, &self.scale, &self.calls, &failover, &self.catch_up];
-        for rows in tables.into_iter().chain(self.queueing.tables()) {
+        let (flows, targets) = (flows::tables(&self.flows), targets::table(&self.flows));
+        let others = [&targets, &self.idle, &self.scale, &self.calls, &failover, &self.catch_up];
+        for rows in flows.iter().chain(others).chain(self.queueing.tables()).chain([&self.failures()]) {
             let Some(first) = rows.first() else { continue };
+            // Leaves out the columns for which nothing was measured.
+            let columns = || (0..first.len()).filter(|&at| rows.iter().any(|row| !row[at].1.is_empty()));
             let mut table = Table::new();
             table
                 .load_preset(ASCII_MARKDOWN)
-                .set_header(first.iter().map(|(heading, _)| heading))
-                .add_rows(rows.iter().map(|row| row.iter().map(|(_, cell)| cell)));
+                .set_header(columns().map(|at| first[at].0))
+                .add_rows(rows.iter().map(|row| columns().map(|at| &row[at].1)));
             writeln!(formatter, "\n{table}")?;
         }
         Ok(())
     }
 }
 
-fn median_and_range(Spread { min, median, max }: &Spread, decimals: usize) -> String {
-    if min == max {
-        return format!("{median:.decimals$}");
-    }
-    format!("{median:.decimals$} ({min:.decimals$}-{max:.decimals$})")
+fn median_and_range(spread: &Spread, decimals: usize) -> String {
+    spread.show(|value| format!("{value:.decimals$}"))
 }
 
 fn megabytes(bytes: f64) -> String {
     format!("{:.0} MB", bytes / BYTES_PER_MB)
-}
-
-fn describe(warm_up: &WarmUp) -> String {
-    match (warm_up.took.as_secs(), warm_up.levelled_off) {
-        (0, _) => "none".to_owned(),
-        (seconds, true) => format!("{seconds} s"),
-        (seconds, false) => format!("{seconds} s, cut short"),
-    }
 }

@@ -15,7 +15,6 @@ use bailee_rig::Cluster;
 
 pub use self::calls::Latency;
 use self::estate::Estate;
-use crate::flow::Schedule;
 use crate::idle::{self, Rest};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -31,16 +30,16 @@ pub struct Scale {
     pub recovery: Duration,
 }
 
-pub fn measure(cluster: &mut Cluster, topics: usize, schedule: &Schedule) -> Result<Scale> {
+pub fn measure(cluster: &mut Cluster, topics: usize, repeats: u32, rest: Duration) -> Result<Scale> {
     start_all(cluster)?;
     let estate = Estate::build(cluster, topics)?;
 
     eprintln!("  timing calls");
     let members = estate.groups.iter().map(|group| group.join()).collect::<Result<_>>()?;
-    let latencies = while_heartbeating(members, || calls::measure(cluster, &estate, schedule.rounds))?;
+    let latencies = while_heartbeating(members, || calls::measure(cluster, &estate, repeats))?;
 
     eprintln!("  resting and restarting");
-    let rest = idle::measure_rest(cluster, schedule.round)?;
+    let rest = idle::measure_rest(cluster, rest)?;
     cluster.ids().into_iter().try_for_each(|id| cluster.kill(id))?;
     let began = Instant::now();
     start_all(cluster)?;
