@@ -1,12 +1,12 @@
 """Team.java for librdkafka, as far as workers that accept every job need it."""
 
-import os
 import sys
 import threading
 import time
-import traceback
 
 from confluent_kafka import KafkaException, Message, ShareConsumer, TopicPartition
+
+from failure import exit_when_a_thread_fails
 
 POLL_SECONDS = 0.2
 
@@ -67,14 +67,8 @@ class Team:
             self.confirmed.update((partition.partition, offset) for offset in own)
 
 
-def fail(hook: threading.ExceptHookArgs) -> None:
-    """A trial with a dead worker would still yield a figure, and a wrong one."""
-    traceback.print_exception(hook.exc_value)
-    os._exit(1)
-
-
 def main(bootstrap: str) -> None:
-    threading.excepthook = fail
+    exit_when_a_thread_fails()
     for line in sys.stdin:
         match line.split():
             case ["team", "form", topic, group, "implicit", "0"]:
