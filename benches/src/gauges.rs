@@ -10,13 +10,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bailee_rig::{Cluster, Node};
-use rustix::fs::{Advice, fadvise, syncfs};
+use rustix::fs::{Advice, fadvise, major, minor, syncfs};
 use walkdir::{DirEntry, WalkDir};
 
 const LOOK: Duration = Duration::from_secs(1);
 /// The share of a core that counts as rest. An idle Kafka's four processes take about 0.1.
 const QUIET: f64 = 0.15;
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
+/// The unit in which the kernel counts blocks, whatever the disk.
+const SECTOR: u64 = 512;
 
 pub fn largest(cluster: &Cluster, gauge: fn(&Node) -> Result<u64>) -> Result<u64> {
     cluster.nodes().try_fold(0, |largest, node| Ok(gauge(node)?.max(largest)))
@@ -55,7 +57,7 @@ fn process_file(node: &Node, name: &str) -> Result<String> {
 /// Waits, but not for ever, until each of some CPU clocks has nearly stopped.
 pub fn await_quiet(clocks: impl Fn() -> Vec<Duration>) {
     let (began, mut before) = (Instant::now(), clocks());
-    while !before.is_empty() && began.elapsed() < LONGEST_WAIT {
+    while began.elapsed() < LONGEST_WAIT {
         thread::sleep(LOOK);
         let after = clocks();
         if before.iter().zip(&after).all(|(before, after)| *after < *before + LOOK.mul_f64(QUIET)) {
@@ -65,14 +67,22 @@ pub fn await_quiet(clocks: impl Fn() -> Vec<Duration>) {
     }
 }
 
-/// Writes out what the servers left in the page cache, so that no one else's fsync waits for it.
-pub fn flush_disk() -> Result<()> {
-    Ok(syncfs(File::open(env::temp_dir())?)?)
+/// Writes out what the servers left in the page cache, and says how much their disk has then taken
+/// in all, unless the file system has no single device.
+///
+/// A process's own count will not do: a small write to a cached file can add megabytes to it.
+pub fn flush_disk() -> Result<Option<u64>> {
+    let folder = File::open(env::temp_dir())?;
+    syncfs(&folder)?;
+    let device = folder.metadata()?.dev();
+    let counters = fs::read_to_string(format!("/sys/dev/block/{}:{}/stat", major(device), minor(device)));
+    let sectors = counters.ok().and_then(|text| text.split_whitespace().nth(6)?.parse::<u64>().ok());
+    Ok(sectors.map(|sectors| sectors * SECTOR))
 }
 
 /// Without the holes in files, and without the space reserved beyond their ends.
 pub fn folder_bytes(folder: &Path) -> u64 {
-    files(folder).flat_map(|file| file.metadata()).map(|file| file.len().min(file.blocks() * 512)).sum()
+    files(folder).flat_map(|file| file.metadata()).map(|file| file.len().min(file.blocks() * SECTOR)).sum()
 }
 
 /// Drops a folder's files from the page cache. Unlike dropping the whole cache, it needs no root.

@@ -5,6 +5,7 @@
 
 pub mod catalog;
 pub mod cloud;
+mod leftovers;
 pub mod results;
 mod round;
 mod stand;
@@ -97,7 +98,7 @@ impl Arena<'_> {
             }
             Err(error) => {
                 // A crash explains whatever else went wrong.
-                let cause = stand.check().err();
+                let cause = stand.check_alive().err();
                 stand.abandon();
                 Err(cause.into_iter().fold(error, anyhow::Error::context))
             }
@@ -132,13 +133,16 @@ impl Arena<'_> {
 
     fn measure(&self, stand: &mut Stand, flow: &Flow, series: &Series) -> Result<Round> {
         let (Series { system, settings, .. }, options) = (series, self.options);
-        gauges::await_quiet(|| self.stands.values().map(Stand::cpu).collect());
-        gauges::flush_disk()?;
+        gauges::await_quiet(|| self.stands.values().chain([&*stand]).map(Stand::cpu).collect());
+        let written_before = gauges::flush_disk()?;
         let phase = format!("{system:11} measured");
-        self.run(stand, flow, *system, |subject| match flow.shape {
-            Shape::Steady => subject.steady(&phase, settings, options.round()),
-            Shape::Backlog => subject.backlog(&phase, settings, options.backlog_bytes()),
-            Shape::Sustained => subject.sustained(&phase, settings, options.sustained()),
+        self.run(stand, flow, *system, |subject| {
+            subject.written_before = written_before;
+            match flow.shape {
+                Shape::Steady => subject.steady(&phase, settings, options.round()),
+                Shape::Backlog => subject.backlog(&phase, settings, options.backlog_bytes()),
+                Shape::Sustained => subject.sustained(&phase, settings, options.sustained()),
+            }
         })
     }
 
@@ -154,7 +158,7 @@ impl Arena<'_> {
         let began = Instant::now();
         let round = round(&mut subject)?;
         stand.load += began.elapsed();
-        stand.check().map(|()| round)
+        stand.end_round().map(|()| round)
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Round {
     pub brokers: Option<Cost>,
     /// Of one core, by the systems that were waiting for their turn.
     pub bystanders_percent: f64,
+    /// By the whole disk, from the round's start, per record produced.
+    pub written_bytes_per_record: Option<f64>,
     pub latency: Option<Latency>,
     /// The longest time between two confirmations of produces.
     pub gap_millis: f64,
@@ -47,7 +49,6 @@ pub struct Round {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub struct Cost {
     pub cpu_micros_per_record: f64,
-    pub written_bytes_per_record: f64,
     pub read_bytes_per_record: f64,
     /// Of the largest node.
     pub peak_rss_bytes: u64,

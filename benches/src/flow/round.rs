@@ -30,6 +30,8 @@ pub struct Subject<'a> {
     pub driver: &'a mut Driver,
     /// The CPU time so far of the systems that wait for their turn.
     pub bystanders: &'a dyn Fn() -> Duration,
+    /// What [`gauges::flush_disk`] said before the round, if its writes are to be counted.
+    pub written_before: Option<u64>,
 }
 
 struct Sample {
@@ -42,7 +44,7 @@ struct Sample {
 
 impl<'a> Subject<'a> {
     pub fn alone(cluster: &'a Cluster, driver: &'a mut Driver) -> Self {
-        Self { servers: Some(cluster), driver, bystanders: &Duration::default }
+        Self { servers: Some(cluster), driver, bystanders: &Duration::default, written_before: None }
     }
 
     /// Measures the middle of a flow, which leaves out joining, filling and draining.
@@ -123,12 +125,10 @@ impl<'a> Subject<'a> {
         let after = self.sample()?;
         let (records, took) = ((after.confirmed - before.confirmed) as f64, after.at - before.at);
         let micros = |from: Usage, to: Usage| to.cpu.saturating_sub(from.cpu).as_micros() as f64 / records;
-        let bytes = |from: u64, to: u64| to.saturating_sub(from) as f64 / records;
         let brokers = match (self.servers, before.brokers, after.brokers) {
             (Some(cluster), Some((from, read_from)), Some((to, read_to))) => Some(Cost {
                 cpu_micros_per_record: micros(from, to),
-                written_bytes_per_record: bytes(from.written_bytes, to.written_bytes),
-                read_bytes_per_record: bytes(read_from, read_to),
+                read_bytes_per_record: read_to.saturating_sub(read_from) as f64 / records,
                 peak_rss_bytes: gauges::largest(cluster, gauges::peak_rss)?,
             }),
             _ => None,
@@ -140,12 +140,17 @@ impl<'a> Subject<'a> {
             bystanders_percent: 100.0
                 * after.bystanders.saturating_sub(before.bystanders).div_duration_f64(took),
             gap_millis: self.driver.gap()?.as_secs_f64() * 1e3,
-            latency: None,
-            endurance: None,
+            ..Round::default()
         })
     }
 
-    fn finish(&mut self, phase: &str, round: Round) -> Result<Round> {
+    fn finish(&mut self, phase: &str, mut round: Round) -> Result<Round> {
+        // Now, since deleting the queue would spare the disk what is still in the page cache.
+        if let (Some(_), Some(before)) = (self.servers, self.written_before) {
+            let produced = self.driver.produced()? as f64;
+            round.written_bytes_per_record =
+                gauges::flush_disk()?.map(|after| (after - before) as f64 / produced);
+        }
         let checked = self.driver.finish()?;
         let cpu = round.brokers.map(|cost| format!(", broker CPU {:.2} µs each", cost.cpu_micros_per_record));
         let latency = round.latency.map(|it| format!(", p50 {:.2} ms, p99 {:.2} ms", it.p50, it.p99));

@@ -12,6 +12,7 @@ use bailee_rig::{Cluster, Node};
 
 use super::catalog::Flow;
 use super::cloud::Cloud;
+use super::leftovers::Leftovers;
 use super::round::Subject;
 use crate::client::StockClient;
 use crate::driver::Driver;
@@ -38,6 +39,7 @@ pub struct Stand {
     /// Unless someone else runs them.
     servers: Option<Cluster>,
     cloud: Option<Cloud>,
+    leftovers: Option<Leftovers>,
     bootstrap: String,
     fsyncs: bool,
     /// How long it has been under load.
@@ -61,8 +63,10 @@ impl Stand {
                 cluster.bootstrap()
             }
         };
+        let is_tidied = servers.is_none() && system.speaks_kafka();
+        let leftovers = is_tidied.then(|| Leftovers::watch(&bootstrap)).transpose()?;
         let (drivers, fsyncs, load, warmed) = Default::default();
-        Ok(Self { drivers, servers, cloud, bootstrap, fsyncs, load, warmed })
+        Ok(Self { drivers, servers, cloud, leftovers, bootstrap, fsyncs, load, warmed })
     }
 
     /// Makes it `system`, and has `client` ready.
@@ -78,15 +82,19 @@ impl Stand {
             self.fsyncs = fsyncs;
         }
         let driver = driver(&mut self.drivers, system, client, &self.bootstrap)?;
-        Ok(Subject { servers: self.servers.as_ref(), driver, bystanders })
+        Ok(Subject { servers: self.servers.as_ref(), driver, bystanders, written_before: None })
     }
 
-    /// Fails if the last round was not what it claims to be: two nodes can serve it, and be cheaper.
-    pub fn check(&mut self) -> Result<()> {
-        if let Some(cluster) = &mut self.servers {
-            cluster.ids().into_iter().try_for_each(|id| cluster.node_mut(id).check_alive())?;
-        }
-        self.cloud.as_ref().map_or(Ok(()), Cloud::check)
+    /// Fails if the round was not what it claims to be: two nodes can serve it, and be cheaper.
+    pub fn end_round(&mut self) -> Result<()> {
+        self.check_alive()?;
+        self.cloud.iter().try_for_each(Cloud::check)?;
+        self.leftovers.iter().try_for_each(Leftovers::remove)
+    }
+
+    pub fn check_alive(&mut self) -> Result<()> {
+        let Some(cluster) = &mut self.servers else { return Ok(()) };
+        cluster.ids().into_iter().try_for_each(|id| cluster.node_mut(id).check_alive())
     }
 
     /// Of servers and clients. One that has died fails its own next round, and not another's.

@@ -41,8 +41,8 @@ pub fn draw_all(results: &[Series]) -> Result<Vec<(&'static str, String)>, fmt::
     let speed = |systems: &[Series]| if is_known(P50, systems) { vec![P50, P99] } else { vec![RATE] };
     let cost = |_: &[Series]| vec![BROKER_CPU, MEMORY];
     let charts = [
-        ("speed.svg", "Speed, from produce to confirmed acceptance", panels(true, &speed)),
-        ("cost.svg", "What the servers cost", panels(true, &cost)),
+        ("speed.svg", "Speed in the headline workloads", panels(true, &speed)),
+        ("cost.svg", "What the servers cost in the headline workloads", panels(true, &cost)),
         ("further-speed.svg", "Speed in further workloads", panels(false, &speed)),
         ("further-cost.svg", "What the servers cost in further workloads", panels(false, &cost)),
     ];

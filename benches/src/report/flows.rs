@@ -34,7 +34,9 @@ pub fn tables(results: &[Series]) -> Vec<Vec<Row>> {
         table(|series| P50.spread(series).is_some(), &|series| {
             cells(&[P50, P90, P99, P999, SLOWEST], series)
         }),
-        table(|series| series.workload == "backlog", &|series| cells(&[RATE, READ, GAP], series)),
+        table(|series| series.workload == "backlog" && series.failure.is_none(), &|series| {
+            cells(&[RATE, READ, GAP], series)
+        }),
         table(|series| SLOWEST_RATE.spread(series).is_some(), &|series| {
             cells(&[RATE, SLOWEST_RATE, GAP, PRODUCED, DISK, MEMORY], series)
         }),
