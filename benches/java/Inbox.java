@@ -71,6 +71,6 @@ abstract class Inbox<M> {
   private void endBatch() throws Exception {
     int[] batch = Arrays.copyOf(positions, count);
     count = 0;
-    acceptLast(latest, () -> worker.accepted(partition, batch, batch.length));
+    acceptLast(latest, () -> worker.ledger(partition).accept(batch, batch.length));
   }
 }

@@ -5,10 +5,12 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.CountDownLatch;
 import org.apache.kafka.clients.consumer.AcknowledgeType;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.common.TopicIdPartition;
+import org.apache.kafka.common.errors.InvalidRecordStateException;
 import org.apache.kafka.common.serialization.ByteBufferDeserializer;
 
 /** The stock share consumer. It acknowledges with the next poll, or at once with commitSync. */
@@ -34,7 +36,8 @@ final class KafkaWorker {
     releasing = new BitSet[settings.partitions()];
   }
 
-  void run(String topic, Map<String, Object> config) {
+  void run(String topic, Map<String, Object> config, CountDownLatch unbuilt)
+      throws InterruptedException {
     config.put("share.acknowledgement.mode", explicit ? "explicit" : "implicit");
     if (settings.commitSync()) {
       config.putIfAbsent("share.acquire.mode", "record_limit");
@@ -44,6 +47,9 @@ final class KafkaWorker {
     var buffers = new ByteBufferDeserializer();
     try (var client = new KafkaShareConsumer<>(config, buffers, buffers)) {
       client.setAcknowledgementCommitCallback(this::onAcknowledged);
+      // Or the first of a crowd would keep the cores from those that are still being built.
+      unbuilt.countDown();
+      unbuilt.await();
       client.subscribe(List.of(topic));
       while (worker.crew.wanted()) {
         var records = client.poll(POLL);
@@ -94,10 +100,10 @@ final class KafkaWorker {
       System.err.println("an acknowledgement failed: " + error);
     }
     // The client would only log a failure.
-    Driver.orFail(() -> offsets.forEach((at, own) -> settle(at.partition(), own, error == null)));
+    Driver.orFail(() -> offsets.forEach((at, own) -> settle(at.partition(), own, error)));
   }
 
-  private void settle(int partition, Set<Long> offsets, boolean confirmed) {
+  private void settle(int partition, Set<Long> offsets, Exception error) {
     if (positions.length < offsets.size()) {
       positions = new int[2 * offsets.size()];
     }
@@ -111,8 +117,10 @@ final class KafkaWorker {
         positions[count++] = position;
       }
     }
-    if (confirmed) {
-      worker.accepted(partition, positions, count);
+    if (error == null) {
+      worker.ledger(partition).accept(positions, count);
+    } else if (!(error instanceof InvalidRecordStateException)) {
+      worker.ledger(partition).doubt(positions, count);
     }
   }
 

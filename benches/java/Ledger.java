@@ -1,3 +1,4 @@
+import java.util.Arrays;
 import java.util.BitSet;
 import java.util.concurrent.atomic.AtomicInteger;
 
@@ -8,9 +9,11 @@ import java.util.concurrent.atomic.AtomicInteger;
 final class Ledger {
   private final BitSet received = new BitSet();
   private final BitSet accepted = new BitSet();
+  private final BitSet doubted = new BitSet();
   private final AtomicInteger sent;
   private final int stride;
   private volatile int acceptedCount;
+  private volatile int settledCount;
 
   /** No record may arrive before the one that is {@code stride} earlier, unless that is 0. */
   Ledger(AtomicInteger sent, int stride) {
@@ -47,6 +50,18 @@ final class Ledger {
       }
     }
     acceptedCount += fresh;
+    countSettled();
+  }
+
+  /** Acceptances that failed but may have taken effect: they neither count nor are waited for. */
+  synchronized void doubt(int[] positions, int count) {
+    Arrays.stream(positions, 0, count).forEach(doubted::set);
+    countSettled();
+  }
+
+  private void countSettled() {
+    doubted.andNot(accepted);
+    settledCount = acceptedCount + doubted.cardinality();
   }
 
   int accepted() {
@@ -54,6 +69,6 @@ final class Ledger {
   }
 
   int outstanding() {
-    return sent.get() - acceptedCount;
+    return sent.get() - settledCount;
   }
 }

@@ -46,7 +46,7 @@ final class NatsStreams implements Broker.Queue {
     this.settings = settings;
     settings.requirePlainQueues();
     pull = Window.fit(settings.nats().number("pull", 1000), settings);
-    window = settings.nats().number("window", 5000);
+    window = settings.nats().number("window", 10_000);
     settings.nats().checkAllRead();
 
     Map<String, String> addresses = new HashMap<>();

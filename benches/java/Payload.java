@@ -70,6 +70,7 @@ final class Payload {
     var text = new StringBuilder();
     while (text.length() < length) {
       text.append("{\"order\":\"").append(Long.toHexString(random.nextLong()));
+      text.append("\",\"trace\":\"").append(Long.toHexString(random.nextLong()));
       text.append("\",\"customer\":").append(random.nextInt(100_000));
       text.append(",\"state\":\"").append(STATES[random.nextInt(STATES.length)]);
       text.append("\",\"address\":{\"city\":\"").append(CITIES[random.nextInt(CITIES.length)]);

@@ -26,9 +26,9 @@ final class RabbitQueues implements Broker.Queue {
     settings.requirePlainQueues();
     nodes = Address.parseAddresses(bootstrap);
     Settings.require(settings.replicas() <= nodes.length, "more replicas than nodes");
-    int wanted = Window.fit(settings.rabbitmq().number("prefetch", 1000), settings);
+    int wanted = Window.fit(settings.rabbitmq().number("prefetch", 2000), settings);
     prefetch = settings.commitSync() ? 1 : wanted;
-    window = settings.rabbitmq().number("window", 5000);
+    window = settings.rabbitmq().number("window", 10_000);
     settings.rabbitmq().checkAllRead();
     // A lost connection must end the round, not stall it.
     factory.setAutomaticRecoveryEnabled(false);

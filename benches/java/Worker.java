@@ -51,7 +51,7 @@ final class Worker {
     if (runFrom == runTo) {
       return;
     }
-    books.ledger(runPartition, group).receive(runFrom, runTo);
+    ledger(runPartition).receive(runFrom, runTo);
     if (runIsFresh) {
       latencies.record(runSent, runDelivered, runTo - runFrom);
     }
@@ -65,9 +65,9 @@ final class Worker {
     return releaseEvery > 0 && fresh && (position + 1) % releaseEvery == 0;
   }
 
-  /** Counts the first {@code count} positions. Any thread may call this. */
-  void accepted(int partition, int[] positions, int count) {
-    books.ledger(partition, group).accept(positions, count);
+  /** Any thread may call this. */
+  Ledger ledger(int partition) {
+    return books.ledger(partition, group);
   }
 
   boolean served() {

@@ -6,11 +6,18 @@ use std::process::Command;
 use anyhow::{Result, bail};
 use bailee_rig::{go, java, python};
 
-/// A fixed heap and the throughput collector keep the client's share of the cores small.
-const CLIENT_JVM: [&str; 5] = [
-    "-Xms1g",
-    "-Xmx1g",
+/// A large young generation on huge pages and the throughput collector keep the client's share of
+/// the cores small. The rest of the heap grows only for a crowd of workers.
+const CLIENT_JVM: [&str; 10] = [
+    "-Xmn1g",
+    "-Xms1500m",
+    "-Xmx3g",
+    "-XX:+UseTransparentHugePages",
     "-XX:+AlwaysPreTouch",
+    // The JVM would otherwise warn on standard output, among the answers.
+    "-XX:+DisplayVMOutputToStderr",
+    "-Xlog:disable",
+    "-Xlog:all=warning:stderr",
     "-XX:+UseParallelGC",
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
 ];

@@ -12,20 +12,15 @@ use crate::go;
 
 const MODULE: &str = "github.com/nats-io/nats-server/v2@v2.15.3";
 
-/// Or a stream refuses what a producer has in flight beyond its small default buffer.
-const JETSTREAM: [(&str, &str); 2] = [("max_buffered_msgs", "1000000"), ("max_buffered_size", "1GB")];
-
-pub(super) fn provision(root: &Path, size: NodeId, overrides: &Settings) -> Result<Vec<Node>> {
+pub(super) fn provision(root: &Path, size: NodeId, jetstream: &Settings) -> Result<Vec<Node>> {
     let program = go::install(MODULE)?.join("nats-server");
     let sites = (1..=size).map(|id| Site::reserve(root, id)).collect::<Result<Vec<_>>>()?;
     let routes: Vec<_> = sites.iter().map(|site| format!("\"nats://{}\"", site.peer)).collect();
-    let mut jetstream = Settings::from(JETSTREAM.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    jetstream.extend(overrides.clone());
     sites
         .into_iter()
         .map(|site| {
             let config = site.data_dir.with_extension("conf");
-            fs::write(&config, configuration(&site, &routes, &jetstream))?;
+            fs::write(&config, configuration(&site, &routes, jetstream))?;
             let mut command = Command::new(&program);
             command.arg("--config").arg(config);
             Ok(Node::new(site, command, Readiness::Http("/healthz")))
@@ -42,7 +37,7 @@ fn configuration(site: &Site, routes: &[String], jetstream: &Settings) -> String
         [_] => String::new(),
         _ => format!("cluster {{ name: rig, listen: \"{peer}\", routes: [{}] }}\n", routes.join(", ")),
     };
-    // 8 MB is the largest payload that its guide recommends.
+    // 8 MB is the largest payload that it allows without a warning.
     format!(
         "server_name: node-{id}\n\
          listen: \"{client}\"\n\
