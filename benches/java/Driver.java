@@ -134,7 +134,7 @@ public final class Driver {
   }
 
   /** Never returns, so it fits where a value is wanted. */
-  static <T> T fail(Throwable error) {
+  static synchronized <T> T fail(Throwable error) {
     error.printStackTrace();
     Runtime.getRuntime().halt(1);
     throw new AssertionError(error);

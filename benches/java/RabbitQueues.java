@@ -100,7 +100,8 @@ final class RabbitQueues implements Broker.Queue {
     }
   }
 
-  private Connection connect(int node, ExecutorService consumers) throws Exception {
+  /** One at a time, or a crowd of workers would overflow the listen queue. */
+  private synchronized Connection connect(int node, ExecutorService consumers) throws Exception {
     Connection connection = factory.newConnection(consumers, List.of(nodes[node]));
     connection.addShutdownListener(
         cause -> {
