@@ -2,7 +2,6 @@ import java.util.Collection;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.CountDownLatch;
 import java.util.function.IntConsumer;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
@@ -81,13 +80,11 @@ final class KafkaBroker implements Broker {
     private final String name;
     private final List<String> groups;
     private final Settings settings;
-    private final CountDownLatch unbuilt;
 
     Topic(String name, List<String> groups, Settings settings) {
       this.name = name;
       this.groups = groups;
       this.settings = settings;
-      unbuilt = new CountDownLatch(settings.workers() * groups.size());
     }
 
     @Override
@@ -96,10 +93,10 @@ final class KafkaBroker implements Broker {
     }
 
     @Override
-    public void serve(Worker worker) throws InterruptedException {
+    public void serve(Worker worker) {
       var config = clientConfig(settings.consumer());
       config.put("group.id", groups.get(worker.group));
-      new KafkaWorker(worker, settings).run(name, config, unbuilt);
+      new KafkaWorker(worker, settings).run(name, config);
     }
 
     @Override

@@ -5,7 +5,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.CountDownLatch;
 import org.apache.kafka.clients.consumer.AcknowledgeType;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaShareConsumer;
@@ -36,8 +35,7 @@ final class KafkaWorker {
     releasing = new BitSet[settings.partitions()];
   }
 
-  void run(String topic, Map<String, Object> config, CountDownLatch unbuilt)
-      throws InterruptedException {
+  void run(String topic, Map<String, Object> config) {
     config.put("share.acknowledgement.mode", explicit ? "explicit" : "implicit");
     if (settings.commitSync()) {
       config.putIfAbsent("share.acquire.mode", "record_limit");
@@ -47,9 +45,6 @@ final class KafkaWorker {
     var buffers = new ByteBufferDeserializer();
     try (var client = new KafkaShareConsumer<>(config, buffers, buffers)) {
       client.setAcknowledgementCommitCallback(this::onAcknowledged);
-      // Or the first of a crowd would keep the cores from those that are still being built.
-      unbuilt.countDown();
-      unbuilt.await();
       client.subscribe(List.of(topic));
       while (worker.crew.wanted()) {
         var records = client.poll(POLL);

@@ -4,6 +4,10 @@ import java.util.UUID;
 
 /** A flow of records from producers to workers, through a queue of its own. */
 final class Round {
+  // A crowd that joins all at once, or beside a flow, starves the brokers until requests time out.
+  private static final int HIRED_AT_ONCE = 100;
+  private static final long HIRING_PAUSE_MILLIS = 25;
+
   final Settings settings;
   final Payload payload;
   final Books books;
@@ -34,16 +38,17 @@ final class Round {
   }
 
   /** Does not wait for the workers: they might drain the prefill before the last has joined. */
-  void open() {
+  void open() throws InterruptedException {
     Settings.require(workers.isEmpty(), "the round is open");
-    source.start();
     for (int group = 0; group < settings.groups(); group++) {
       for (int index = 0; index < settings.workers(); index++) {
         var worker = new Worker(group, index, this);
         workers.add(worker);
         crew.start("worker", () -> queue.serve(worker));
+        Thread.sleep(workers.size() < HIRED_AT_ONCE ? 0 : HIRING_PAUSE_MILLIS);
       }
     }
+    source.start();
   }
 
   void mark() {
