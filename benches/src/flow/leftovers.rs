@@ -36,9 +36,9 @@ impl Leftovers {
                 for setting in settings.iter().filter(|setting| setting.config_source == SET_FOR_GROUP) {
                     broker.unset(Resource::Group(group), &setting.name)?;
                 }
-                // Its last members may still be leaving.
-                eventually(|| broker.delete_group(group))
-                    .with_context(|| format!("deleting group {group}"))?;
+                // A member that missed its leave stays for a session's timeout, as long as one wait lasts.
+                let mut delete = || eventually(|| broker.delete_group(group));
+                delete().or_else(|_| delete()).with_context(|| format!("deleting group {group}"))?;
             }
         }
         Ok(())
