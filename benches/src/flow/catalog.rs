@@ -15,7 +15,7 @@ const LARGE: &str = "producer.batch.size=1040000 producer.max.request.size=83886
     consumer.max.partition.fetch.bytes=8388608";
 const ONE_AT_A_TIME: &str = "workers=24 commit.sync=true backlog=200 burst=50 \
     consumer.share.acquire.mode=record_limit consumer.max.poll.records=1";
-/// One partition is Kafka's best case: on six, short trials took it hundreds of milliseconds.
+/// One partition, since on six Kafka's latency is several times longer.
 const PACED: &str =
     "partitions=1 workers=6 commit.sync=false backlog=200 burst=1 rate=500 producer.linger.ms=0";
 const TEXT: &str = "payload=text";
