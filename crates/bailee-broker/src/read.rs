@@ -119,7 +119,7 @@ impl Broker {
             offsets: slice.batches.iter().map(IndexedBatch::offsets).collect(),
             batches: &slice.batches,
         });
-        let records = self.load(coordinator, &selections.collect::<Vec<_>>()).await?;
+        let records = self.load(coordinator, &selections.collect::<Vec<_>>(), Vec::new()).await?;
         let result = |(slice, batches): (LogSlice, _)| {
             let LogSlice { refusal, start_offset, end_offset, .. } = slice;
             refusal.map_or(Ok(LogRecords { start_offset, end_offset, batches }), Err)
@@ -145,14 +145,18 @@ impl Broker {
         .await
     }
 
-    /// The record batches to send for each selection.
+    /// The record batches to send for each selection. `stored` has all of their batches, or none.
     pub(crate) async fn load(
         &self,
         coordinator: CoordinatorId,
         selections: &[Selection<'_>],
+        mut stored: Vec<Bytes>,
     ) -> Result<Vec<Bytes>, Refusal> {
         let ids: Vec<_> = selections.iter().flat_map(Selection::batch_ids).collect();
-        let mut stored = within(HOLD, self.node.read_batches(coordinator, &ids)).await?.into_iter();
+        if stored.len() != ids.len() {
+            stored = within(HOLD, self.node.read_batches(coordinator, &ids)).await?;
+        }
+        let mut stored = stored.into_iter();
         selections.iter().map(|selection| selection.encode(&mut stored)).collect()
     }
 }
@@ -164,7 +168,9 @@ impl Selection<'_> {
 
     /// Takes one of `stored` for each of the selection's batches.
     fn encode(&self, stored: &mut impl Iterator<Item = Bytes>) -> Result<Bytes, Refusal> {
-        let mut out = BytesMut::new();
+        // Growing would copy the earlier batches. Of a lone one, only a slice may be wanted.
+        let bytes = self.batches.iter().map(|batch| batch.bytes as usize).sum();
+        let mut out = BytesMut::with_capacity(if self.batches.len() > 1 { bytes } else { 0 });
         for (batch, data) in self.batches.iter().zip(stored) {
             let Range { start: base, end } = batch.offsets();
             let ahead = &self.offsets[self.offsets.partition_point(|offsets| offsets.end <= base)..];

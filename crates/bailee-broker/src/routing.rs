@@ -3,7 +3,7 @@
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
 use bailee_core::group::coordinator_of;
-use bailee_proto::{CoordinatorId, PartitionId, Posted, Reason, Refusal, TopicId, TopicRow};
+use bailee_proto::{CoordinatorId, PartitionId, Reason, Refusal, TopicId, TopicRow};
 
 use crate::Broker;
 
@@ -83,8 +83,7 @@ fn find(catalogue: &GroupMachine, PartitionRef { topic, index }: PartitionRef) -
         Reason::UnknownTopicOrPartition
             .because(format!("topic {} has {} partitions", topic.name, topic.partitions))
     })?;
-    if !catalogue.outbox().has_delivered(&Posted { version: topic.version, coordinators: vec![coordinator] })
-    {
+    if !catalogue.outbox().has_reached(&[coordinator], topic.version) {
         return Err(Reason::TimedOut.because("the partition is still being opened"));
     }
     Ok(Route { partition: id.partition(index), coordinator })

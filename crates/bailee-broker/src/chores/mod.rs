@@ -9,6 +9,7 @@ mod copier;
 mod copies;
 mod disk;
 mod retention;
+mod strides;
 
 use std::time::Duration;
 

@@ -6,9 +6,11 @@
 //! speculates and has nothing to roll back.
 
 mod clock;
+mod gathering;
 mod group;
 mod permits;
 mod share;
+mod stock;
 mod waiters;
 
 use std::collections::VecDeque;
@@ -29,6 +31,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use self::clock::LockClock;
+use self::gathering::Turnout;
 use crate::Node;
 use crate::node::RETRY;
 use crate::raft::Types;
@@ -150,14 +153,10 @@ impl Leader<'_> {
 
             if !round.is_empty() {
                 clock.stamp(instant);
-                let mut committed = pin!(commit(self.replica, self.term, stamp, round));
-                loop {
-                    tokio::select! {
-                        biased;
-                        still_leading = &mut committed => if still_leading { break } else { return },
-                        Some(asked) = self.questions.recv() => admit(asked, &mut duties, &mut queue, Instant::now()),
-                    }
-                }
+                let Some(turnout) = self.replicate(round, stamp, &mut duties, &mut queue).await else {
+                    return;
+                };
+                self.gather(turnout, &mut duties, &mut queue).await;
                 continue;
             }
             // An early alarm costs less than moving it for every round.
@@ -169,6 +168,46 @@ impl Leader<'_> {
                 () = &mut alarm => {}
             }
         }
+    }
+
+    /// Commits a round, and meanwhile queues what arrives. None if this replica no longer leads.
+    async fn replicate(
+        &mut self,
+        round: Vec<Queued>,
+        stamp: Stamp,
+        duties: &mut impl Duties,
+        queue: &mut VecDeque<Queued>,
+    ) -> Option<Turnout> {
+        let answered = round.iter().filter(|queued| queued.reply.is_some()).count();
+        let batch_bytes = round.iter().map(|queued| queued.submit.batch.len()).sum();
+        let (began, mut arrived) = (Instant::now(), 0);
+        let mut committed = pin!(commit(self.replica, self.term, stamp, round));
+        loop {
+            tokio::select! {
+                biased;
+                still_leading = &mut committed => {
+                    return still_leading.then(|| Turnout { answered, arrived, batch_bytes, took: began.elapsed() });
+                }
+                Some(asked) = self.questions.recv() => admit(asked, duties, queue, Instant::now()),
+            }
+            arrived += 1;
+        }
+    }
+
+    async fn gather(&mut self, turnout: Turnout, duties: &mut impl Duties, queue: &mut VecDeque<Queued>) {
+        let until = Instant::now() + turnout.patience();
+        let arrivals = async {
+            for _ in 0..turnout.missing() {
+                let Some(asked) = self.questions.recv().await else { break };
+                let now = Instant::now();
+                admit(asked, duties, queue, now);
+                // The timer may be a millisecond late.
+                if now >= until {
+                    break;
+                }
+            }
+        };
+        let _ = tokio::time::timeout_at(until, arrivals).await;
     }
 }
 

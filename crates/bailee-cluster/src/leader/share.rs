@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bailee_core::ShareMachine;
-use bailee_core::share::{Arrivals, most_records};
-use bailee_proto::{Acquire, Done, Expire, GroupId, PartitionId, Stamp, Work, command, effect, question};
+use bailee_core::share::Arrivals;
+use bailee_proto::{Done, Expire, GroupId, Stamp, Work, command, effect, question};
 use tokio::time::Instant;
 
 use super::clock::TICK;
+use super::stock::{Riders, Stock};
 use super::waiters::{Waiter, Waiters};
 use super::{Duties, Moment, Queued, Reply};
 use crate::raft::Shared;
@@ -41,17 +42,20 @@ impl ShareDuties {
     /// answer or one more round, and nothing else.
     fn take_fillable(&mut self, machine: &ShareMachine, round: &[Queued], now: Stamp) -> Vec<Waiter> {
         let mut arriving = Arrivals::default();
-        let mut ahead: BTreeMap<GroupId, Vec<&Acquire>> = BTreeMap::new();
-        for command in round.iter().filter_map(Queued::command) {
+        let mut ahead: BTreeMap<GroupId, Riders> = BTreeMap::new();
+        let commands = || round.iter().filter_map(Queued::command);
+        let mut appends_left = commands().filter(|it| matches!(it, command::Kind::Append(_))).count();
+        for command in commands() {
             match command {
                 command::Kind::Append(append) => {
                     machine.foresee(&mut arriving, append, now);
                     self.batch_records = append.records;
+                    appends_left -= 1;
                 }
                 command::Kind::Work(Work { session, acquire: Some(acquire), .. })
                     if !self.waiters.is_empty() =>
                 {
-                    ahead.entry(session.group).or_default().push(acquire);
+                    ahead.entry(session.group).or_default().push(acquire, appends_left > 0);
                 }
                 _ => {}
             }
@@ -65,15 +69,13 @@ impl ShareDuties {
             if !self.waiters.has_group(group) {
                 continue;
             }
-            let mut stock = Stock {
-                records: machine.acquirable(group, &arriving, now),
-                batch_records: self.batch_records,
-            };
+            let batch_records = self.batch_records;
+            let stock_with =
+                |arriving: &_| Stock { records: machine.acquirable(group, arriving, now), batch_records };
+            let mut stock = stock_with(&arriving);
             // A watcher may not come for its records, and a guess at the grants may be wrong.
             self.stirred.extend((!stock.records.is_empty()).then_some(group));
-            for acquire in ahead.remove(&group).unwrap_or_default() {
-                stock.claim(acquire);
-            }
+            stock.claim_for(ahead.remove(&group).unwrap_or_default(), || stock_with(&Arrivals::default()));
             let queue = self.waiters.queue(group);
             let served = queue.map_while(|wait| {
                 let is_enough = || {
@@ -177,30 +179,4 @@ fn drops_windows(command: &command::Kind) -> bool {
         .letters
         .iter()
         .any(|it| matches!(it.effect.kind, Some(DropTopic(_) | DropWindows(_) | DropGroup(_))))
-}
-
-/// What a group could still acquire in the round being planned.
-struct Stock {
-    records: BTreeMap<PartitionId, u64>,
-    batch_records: u32,
-}
-
-impl Stock {
-    /// Sets aside what the acquisition will probably take, and says whether that is anything.
-    fn claim(&mut self, Acquire { partitions, budget, .. }: &Acquire) -> bool {
-        let backlog = budget.fairness.map(|_| partitions.iter().filter_map(|it| self.records.get(it)).sum());
-        let rounded_up = u64::from(budget.records.max(self.batch_records));
-        let most = rounded_up.min(most_records(budget, backlog.unwrap_or(0)));
-        let mut wanted = most;
-        for partition in partitions {
-            let Some(stocked) = self.records.get_mut(partition) else { continue };
-            let taken = wanted.min(*stocked);
-            (*stocked, wanted) = (*stocked - taken, wanted - taken);
-            if *stocked > 0 {
-                break;
-            }
-            self.records.remove(partition);
-        }
-        wanted < most
-    }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod convert;
 mod log_store;
 mod network;
+mod pacing;
 mod state_machine;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use openraft::SnapshotPolicy;
 
 pub(crate) use self::log_store::LogStore;
 pub(crate) use self::network::Network;
+pub(crate) use self::pacing::SMALL_BYTES;
 pub(crate) use self::state_machine::{Shared, StateMachine};
 use crate::peers::BEAT;
 

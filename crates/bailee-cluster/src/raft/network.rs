@@ -1,7 +1,6 @@
 //! Raft's messages, sent over the node's links.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bailee_proto::{CoordinatorId, HandOver, ReplicaId, Request, RequestVote, request, response};
 use bailee_store::RowsView;
@@ -16,23 +15,22 @@ use openraft::raft::{
     VoteRequest, VoteResponse,
 };
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
-use tokio::time::Instant;
 
 use super::Types;
 use super::convert::Convert;
+use super::pacing::{Race, pace};
 use super::transfer::{self, Transfers};
 use crate::peers::Peers;
 
 /// Requests under way to one follower.
 const PIPELINE_DEPTH: usize = 8;
-/// How long news of a commit may wait for an entry to travel with.
-const COMMIT_NOTICE_DELAY: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
 pub(crate) struct Network {
     pub coordinator: CoordinatorId,
     pub peers: Arc<Peers>,
     pub transfers: Arc<Transfers>,
+    pub race: Arc<Race>,
 }
 
 /// The way to one other replica.
@@ -106,7 +104,7 @@ impl RaftNetworkV2<Types> for Route {
             // Every node routes by its own copy of the group coordinator, so that must be prompt.
             let requests = match self.network.coordinator {
                 CoordinatorId::GROUP => requests.boxed(),
-                _ => delay_commit_notices(requests).boxed(),
+                _ => pace(requests, self.network.race.clone(), self.to).boxed(),
             };
             // Requests that took different ways could overtake each other, which Raft would take for
             // a follower that lost entries. So the stream ends when the way changes.
@@ -120,7 +118,12 @@ impl RaftNetworkV2<Types> for Route {
                     std::future::ready(Err(Self::unreachable(route.to).into())).right_future()
                 }
             };
-            Ok(requests.map(append).buffered(PIPELINE_DEPTH).boxed())
+            let note = move |answer: &Result<AppendResult<Types>, _>| {
+                if let Ok(Ok(Some(matched))) = answer {
+                    route.network.race.note(route.to, matched.index);
+                }
+            };
+            Ok(requests.map(append).buffered(PIPELINE_DEPTH).inspect(note).boxed())
         })
     }
 
@@ -164,21 +167,4 @@ impl RaftNetworkV2<Types> for Route {
             vote = transfer::send(self, vote, snapshot) => Ok(SnapshotResponse::new(vote?)),
         }
     }
-}
-
-/// After each commit openraft sends followers a request with no entries. No client waits for a
-/// follower to apply, so under load the next entry carries the news, which halves the messages.
-fn delay_commit_notices(
-    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
-) -> impl Stream<Item = AppendEntriesRequest<Types>> {
-    futures::stream::unfold(requests.fuse(), |mut requests| async move {
-        let mut request = requests.next().await?;
-        let deadline = Instant::now() + COMMIT_NOTICE_DELAY;
-        while request.entries.is_empty()
-            && let Ok(Some(next)) = tokio::time::timeout_at(deadline, requests.next()).await
-        {
-            request = next;
-        }
-        Some((request, requests))
-    })
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use bailee_core::{Fault, GroupMachine, Machine, Rows, ShareMachine};
 use bailee_proto::{
-    BatchId, CoordinatorId, Done, HandOver, Outcome, Question, ReadLogs, ReadPoint, StoredBatch,
-    StoredBatches, question, request, response,
+    BatchId, CoordinatorId, Done, Grant, HandOver, Outcome, Question, ReadLogs, ReadPoint, StoredBatch,
+    StoredBatches, outcome, question, request, response,
 };
 use bailee_store::{Batches, Log, Store};
 use bytes::Bytes;
@@ -27,7 +27,7 @@ use crate::leader::Inbox;
 use crate::peers::Peers;
 use crate::raft::convert::Convert;
 use crate::raft::transfer::Transfers;
-use crate::raft::{self, LogStore, Network, Raft, Shared, StateMachine};
+use crate::raft::{self, LogStore, Network, Raft, SMALL_BYTES, Shared, StateMachine};
 use crate::{Error, blocking, changed};
 
 /// Of one answer to another node's `read_batches`.
@@ -64,7 +64,12 @@ impl Replica {
         let raft = Raft::new(
             peers.own,
             raft::config(),
-            Network { coordinator: id, peers: peers.clone(), transfers: transfers.clone() },
+            Network {
+                coordinator: id,
+                peers: peers.clone(),
+                transfers: transfers.clone(),
+                race: Arc::default(),
+            },
             LogStore { log: log.clone(), transfers: transfers.clone() },
             StateMachine { id, store: store.clone(), state: state.clone() },
         );
@@ -89,7 +94,13 @@ impl Replica {
                 let result = self.raft.append_entries(Convert::from_message(append)).await.ok()?;
                 response::Kind::AppendAnswer(result.into_message())
             }
-            request::Kind::Question(question) => response::Kind::Outcome(self.answer(question).await?),
+            request::Kind::Question(question) => {
+                let mut outcome = self.answer(question).await?;
+                if let Some(outcome::Kind::Worked(worked)) = &mut outcome.kind {
+                    worked.carried = self.small_batches(&worked.grants).unwrap_or_default();
+                }
+                response::Kind::Outcome(outcome)
+            }
             request::Kind::RequestVote(request) => {
                 let answer = if request.pre_vote {
                     self.raft.pre_vote(Convert::from_message(request)).await
@@ -181,6 +192,15 @@ impl Replica {
                 .ok()?
         };
         blocking(move || Ok(first_batches(&ids, max_bytes, read))).await.unwrap_or(found)
+    }
+
+    /// The asker's replica may not have these yet, and sending them costs less than being asked.
+    fn small_batches(&self, grants: &[Grant]) -> Option<Vec<Bytes>> {
+        let bytes: usize = grants.iter().flat_map(|grant| &grant.batches).map(|it| it.bytes as usize).sum();
+        let ids = grants.iter().flat_map(|grant| {
+            grant.batches.iter().map(|batch| BatchId { partition: grant.partition, position: batch.position })
+        });
+        (bytes < SMALL_BYTES).then(|| ids.map(|id| self.batches.in_memory(id)).collect())?
     }
 
     async fn answer_from_state(

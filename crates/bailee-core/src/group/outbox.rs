@@ -28,8 +28,13 @@ impl Outbox {
 
     /// False also on a replica that has not yet applied the change itself.
     pub fn has_delivered(&self, posted: &Posted) -> bool {
-        let arrived = |&to| self.keyed_letters(to).next().is_none_or(|(key, _)| key.version > posted.version);
-        *self.version.get() >= posted.version && posted.coordinators.iter().all(arrived)
+        self.has_reached(&posted.coordinators, posted.version)
+    }
+
+    /// Whether these coordinators have every letter up to `version`.
+    pub fn has_reached(&self, coordinators: &[CoordinatorId], version: u64) -> bool {
+        let arrived = |&to| self.keyed_letters(to).next().is_none_or(|(key, _)| key.version > version);
+        *self.version.get() >= version && coordinators.iter().all(arrived)
     }
 
     pub(super) fn post(&mut self, to: CoordinatorId, effect: impl Into<Effect>) {

@@ -31,11 +31,23 @@ impl Window {
             self.check(scope, holder, range, &mut parked_ranges)?;
         }
         for range in ranges {
-            for (offsets, lock) in self.locks_within(range.offsets()).collect::<Vec<_>>() {
+            let mut rest = range.offsets();
+            while !rest.is_empty()
+                && let Some((offsets, lock)) = { self.locks_within(rest.clone()).next() }
+            {
+                rest.start = offsets.end;
                 self.settle(scope, offsets, lock, range.ack())?;
             }
         }
         Ok(())
+    }
+
+    /// The lock that covers all of `offsets`, as one mostly does.
+    fn sole_lock(&self, offsets: &Range<u64>) -> Option<&Lock> {
+        self.locked
+            .get_key_value(&offsets.start)
+            .filter(|(locked, _)| offsets.end <= locked.end)
+            .map(|it| it.1)
     }
 
     fn check(
@@ -55,6 +67,9 @@ impl Window {
             return Err(Reason::NotHeld
                 .because("share.renew.acknowledge.enable is false for this group")
                 .into());
+        }
+        if self.sole_lock(&offsets).is_some_and(|lock| lock.holder == holder) {
+            return Ok(());
         }
         if let Some((other, _)) = self.locks_within(offsets.clone()).find(|(_, lock)| lock.holder != holder) {
             return Err(not_held(other.start, "is held by another member").into());

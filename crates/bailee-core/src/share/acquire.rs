@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use bailee_proto::{Budget, Fairness, Grant, GrantedRange, History, HolderId, IndexedBatch, Lock, Ready};
 
-use super::index;
 use super::window::{Scope, Window, length};
 use crate::rows::Fault;
 
@@ -68,7 +67,7 @@ pub fn most_records(budget: &Budget, backlog: u64) -> u64 {
 
 /// One partition's grant, while it is being made.
 struct Basket<'a, 'b, 'c> {
-    scope: &'a Scope<'b, 'c>,
+    scope: &'a mut Scope<'b, 'c>,
     purse: &'a mut Purse,
     holder: HolderId,
     ranges: Vec<GrantedRange>,
@@ -84,7 +83,7 @@ impl Basket<'_, '_, '_> {
             reach = reach.max(paid.offsets().end);
         }
         if reach < offsets.end {
-            index::walk(self.scope.context.rows, self.scope.key.partition, reach, |batch| {
+            self.scope.recent.walk(self.scope.context.rows, self.scope.key.partition, reach, |batch| {
                 let paid = self.batches.contains_key(&batch.first_offset) || self.purse.pay_for(&batch);
                 if paid {
                     reach = batch.offsets().end;
@@ -120,14 +119,15 @@ impl Basket<'_, '_, '_> {
 impl Window {
     pub(super) fn acquire(
         &mut self,
-        scope: &Scope,
+        scope: &mut Scope,
         holder: HolderId,
         purse: &mut Purse,
     ) -> Result<Option<Grant>, Fault> {
         let mut basket = Basket { scope, purse, holder, ranges: Vec::new(), batches: BTreeMap::new() };
         self.offer_again(&mut basket)?;
         let company = self.redeliver(&mut basket)?;
-        if company == Company::Welcome && self.screened_end(&scope.rules, &scope.log).is_none() {
+        if company == Company::Welcome && self.screened_end(&basket.scope.rules, &basket.scope.log).is_none()
+        {
             self.deliver_new(&mut basket)?;
         }
         let Basket { mut ranges, batches, .. } = basket;

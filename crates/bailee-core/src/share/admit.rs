@@ -76,10 +76,15 @@ pub(super) fn calls_for_review(old: &GroupRules, new: &GroupRules) -> bool {
         || new.backoff_max_ms < old.backoff_max_ms
 }
 
+/// Whether every new record needs an admission, and not only one with a due time.
+pub(super) fn screens_all(rules: &GroupRules) -> bool {
+    rules.ordered || rules.delay_ms > 0
+}
+
 impl Window {
     /// Where the records end that must be admitted, if there are any.
     pub(super) fn screened_end(&self, rules: &GroupRules, log: &PartitionRow) -> Option<u64> {
-        let end = if rules.ordered || rules.delay_ms > 0 { u64::MAX } else { log.timed_end };
+        let end = if screens_all(rules) { u64::MAX } else { log.timed_end };
         (self.end < end).then_some(end)
     }
 

@@ -12,7 +12,7 @@ use bailee_proto::{AsideRow, Parked, Ready, Stamp};
 use super::order::Lines;
 use super::shelf::Shelf;
 use super::tails::Tails;
-use super::window::{Scope, Window, length, overlap};
+use super::window::{Scope, Window, beside, length};
 use crate::rows::Fault;
 
 /// With this many ranges ready, a record that is free to go is set aside too, as due at once.
@@ -185,12 +185,6 @@ impl Aside {
             lines: Lines { links: Shelf::from_row(row.links)?, tails: Tails::from_row(row.tails)? },
         })
     }
-}
-
-/// What is left of `whole` on either side of `part`.
-fn beside(whole: Range<u64>, part: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    let part = overlap(&whole, part);
-    [whole.start..part.start, part.end..whole.end].into_iter().filter(|rest| !rest.is_empty())
 }
 
 fn alarm(time_ms: u64, offsets: &Range<u64>) -> u128 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bailee_proto::{Cause, CopyRow, DeadRange, WindowKey};
 
 use super::copies;
-use super::window::{Scope, overlap};
+use super::window::{Scope, beside, overlap};
 use crate::rows::{Fault, Key, Rows, Tag, scan_while};
 
 fn prefix(window: WindowKey) -> Key {
@@ -48,8 +48,7 @@ pub(super) fn take(
     for dead in dead_letters(rows, window, offsets.clone(), if offsets.is_empty() { 0 } else { limit })? {
         let (whole, part) = (dead.offsets.offsets(), overlap(&dead.offsets.offsets(), &offsets));
         rows.delete(prefix(window).number(whole.end - 1).0);
-        for rest in [whole.start..part.start, part.end..whole.end].into_iter().filter(|rest| !rest.is_empty())
-        {
+        for rest in beside(whole, &part) {
             store(rows, window, &DeadRange { offsets: rest.into(), ..dead });
         }
         taken.push(part);

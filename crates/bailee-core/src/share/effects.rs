@@ -153,7 +153,8 @@ impl ShareMachine {
     }
 
     fn drop_topic(&mut self, context: &mut Context, topic: TopicId) {
-        let readers = self.readers_of(topic);
+        self.recent.clear();
+        let readers: Vec<_> = self.readers_of(topic).collect();
         let partitions: Vec<_> = self.partitions.range(topic.partitions()).map(|(&id, _)| id).collect();
         for partition in partitions {
             if self.partitions.remove(&partition).is_some_and(|log| log.end_offset > 0) {

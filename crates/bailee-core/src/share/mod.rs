@@ -15,6 +15,7 @@ mod index;
 mod order;
 mod producer;
 mod queries;
+mod recent;
 mod redrive;
 mod retention;
 mod shelf;
@@ -32,6 +33,7 @@ use bailee_proto::{
 };
 
 use self::copies::CopyQueues;
+use self::recent::Recent;
 use self::watch::Watch;
 use self::window::Scope;
 use crate::coordinator::{Context, Machine, Stop};
@@ -57,6 +59,7 @@ pub struct ShareMachine {
     /// The groups that have windows on each topic. Derived, like the fields below.
     readers: BTreeSet<(TopicId, GroupId)>,
     watch: Watch,
+    recent: Recent,
     /// No lock is due before this lock time.
     earliest_deadline_ms: u64,
 }
@@ -72,6 +75,7 @@ impl Default for ShareMachine {
             inbox: Table::new(Tag::Inbox),
             readers: BTreeSet::new(),
             watch: Watch::default(),
+            recent: Recent::default(),
             earliest_deadline_ms: u64::MAX,
         }
     }
@@ -130,12 +134,12 @@ impl ShareMachine {
             latest_due_ms,
         };
         index::insert(context.rows, partition, &row);
+        self.recent.note(partition, batch);
         self.partitions.insert(partition, log);
-        for group in self.readers_of(partition.topic) {
-            let screens = |rules: &GroupRules| rules.ordered || rules.delay_ms > 0;
-            if latest_due_ms.is_some() || self.rules.get(&group).is_some_and(screens) {
-                self.watch_window(WindowKey { group, partition });
-            }
+        let screens =
+            |group: &_| latest_due_ms.is_some() || self.rules.get(group).is_some_and(admit::screens_all);
+        for group in self.readers_of(partition.topic).filter(screens).collect::<Vec<_>>() {
+            self.watch_window(WindowKey { group, partition });
         }
         Ok(Appended { first_offset, copied_through: None })
     }
@@ -151,8 +155,8 @@ impl ShareMachine {
         let (Some(window), Some(&rules)) = (self.windows.get_mut(&key), self.rules.get(&key.group)) else {
             return Err(Reason::NotSubscribed.because("no member of the group has subscribed to the topic"));
         };
-        let result =
-            change(window, &mut Scope { context, key, rules, log, copy_queues: &mut self.copy_queues });
+        let (copy_queues, recent) = (&mut self.copy_queues, &mut self.recent);
+        let result = change(window, &mut Scope { context, key, rules, log, copy_queues, recent });
         self.watch.note(key, window, &rules, &log);
         Ok(result)
     }
@@ -168,9 +172,9 @@ impl ShareMachine {
     }
 
     /// The groups that may have windows on the topic's partitions.
-    pub fn readers_of(&self, topic: TopicId) -> Vec<GroupId> {
+    pub fn readers_of(&self, topic: TopicId) -> impl Iterator<Item = GroupId> {
         let groups = (topic, GroupId { id: 0 })..=(topic, GroupId { id: u64::MAX });
-        self.readers.range(groups).map(|&(_, group)| group).collect()
+        self.readers.range(groups).map(|&(_, group)| group)
     }
 
     fn tables(&mut self) -> [&mut dyn Persistent; 6] {
@@ -211,7 +215,7 @@ impl Machine for ShareMachine {
     fn load(&mut self, rows: &dyn Rows) -> Result<Vec<Garbage>, Fault> {
         let mut held: BTreeSet<_> = self.partitions.iter().map(|(&partition, _)| partition).collect();
         self.tables().into_iter().try_for_each(|table| table.load(rows))?;
-        self.watch = Watch::default();
+        (self.watch, self.recent) = Default::default();
         let keys: Vec<_> = self.windows.iter().map(|(&key, _)| key).collect();
         keys.into_iter().for_each(|key| self.watch_window(key));
         self.readers = self.windows.iter().map(|(key, _)| (key.partition.topic, key.group)).collect();

@@ -70,7 +70,7 @@ impl ShareMachine {
         if trim.by() == Trimmer::DefaultRetention {
             before = before.min(self.first_unfinished(partition));
         }
-        let readers = self.readers_of(partition.topic);
+        let readers: Vec<_> = self.readers_of(partition.topic).collect();
         for &group in &readers {
             let key = WindowKey { group, partition };
             if self
@@ -126,6 +126,6 @@ impl ShareMachine {
 
     fn first_unfinished(&self, partition: PartitionId) -> u64 {
         let start = |group| Some(self.windows.get(&WindowKey { group, partition })?.start_offset());
-        self.readers_of(partition.topic).into_iter().filter_map(start).min().unwrap_or(u64::MAX)
+        self.readers_of(partition.topic).filter_map(start).min().unwrap_or(u64::MAX)
     }
 }

@@ -32,7 +32,7 @@ impl ShareMachine {
         let span = first..end.min(log.start_offset);
 
         let mut pinned = RangeSet::new();
-        for group in self.readers_of(partition.topic) {
+        for group in self.readers_of(partition.topic).collect::<Vec<_>>() {
             let key = WindowKey { group, partition };
             let dead = dead::dead_letters(context.rows, key, span.clone(), usize::MAX)?;
             pinned.extend(dead.iter().map(|dead| dead.offsets.offsets()));

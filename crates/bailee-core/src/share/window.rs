@@ -11,6 +11,7 @@ use rangemap::{RangeMap, RangeSet};
 
 use super::aside::Aside;
 use super::copies::CopyQueues;
+use super::recent::Recent;
 use super::{backoff, dead};
 use crate::coordinator::Context;
 use crate::rows::{Fault, Key, Rows};
@@ -58,6 +59,7 @@ pub(super) struct Scope<'a, 'b> {
     pub rules: GroupRules,
     pub log: PartitionRow,
     pub copy_queues: &'a mut CopyQueues,
+    pub recent: &'a mut Recent,
 }
 
 impl Scope<'_, '_> {
@@ -277,7 +279,9 @@ impl Window {
     /// For records that are all locked.
     fn unlock(&mut self, offsets: Range<u64>) {
         self.locked_records -= length(&offsets);
-        self.owed.remove(offsets.clone());
+        if !self.owed.is_empty() {
+            self.owed.remove(offsets.clone());
+        }
         self.locked.remove(offsets);
     }
 
@@ -343,4 +347,10 @@ pub(super) fn length(offsets: &Range<u64>) -> u64 {
 
 pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     a.start.max(b.start)..a.end.min(b.end)
+}
+
+/// What is left of `whole` on either side of `part`.
+pub(super) fn beside(whole: Range<u64>, part: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let part = overlap(&whole, part);
+    [whole.start..part.start, part.end..whole.end].into_iter().filter(|rest| !rest.is_empty())
 }

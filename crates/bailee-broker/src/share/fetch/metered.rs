@@ -4,7 +4,7 @@
 use bailee_proto::{Budget, CoordinatorId, Permits, Refusal, ReturnPermits, TakePermits, Worked};
 use tokio::time::Instant;
 
-use super::{Poll, granted_records, is_answer, wanted_records};
+use super::{Poll, granted_records, is_answer, ms_until, wanted_records};
 
 impl Poll<'_> {
     pub(super) async fn search_with_permits(&mut self) -> Result<Worked, Refusal> {
@@ -18,21 +18,18 @@ impl Poll<'_> {
         }
     }
 
-    async fn acquire_in_turn(&mut self) -> Result<Worked, Refusal> {
+    async fn acquire_in_turn(&self) -> Result<Worked, Refusal> {
         let (node, group, budget) =
             (&self.broker.node, self.live.session.group, self.lanes[0].acquire.budget);
-        let wanted = || {
-            let wait_ms =
-                self.deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as u32;
-            TakePermits { group, records: wanted_records(&budget), wait_ms }
-        };
+        let wanted =
+            || TakePermits { group, records: wanted_records(&budget), wait_ms: ms_until(self.deadline) };
         let Permits { records } = node.ask(CoordinatorId::GROUP, wanted).await?;
         if records == 0 {
             return Ok(Worked::default());
         }
-        self.lanes[0].acquire.budget = Budget { records, exact: true, metered: true, ..budget };
-        let worked = self.wait(&self.lanes[0], Instant::now(), false).await?;
-        self.lanes[0].acquire.budget = budget;
+        let mut lane = self.lanes[0].clone();
+        lane.acquire.budget = Budget { records, exact: true, metered: true, ..budget };
+        let worked = self.wait(&lane, Instant::now(), false).await?;
         let unused = records.saturating_sub(granted_records(&worked));
         if unused > 0 {
             node.tell(CoordinatorId::GROUP, ReturnPermits { group, records: unused });

@@ -69,6 +69,7 @@ impl LiveSession {
 }
 
 /// The session's partitions at one coordinator.
+#[derive(Clone)]
 struct Lane {
     coordinator: CoordinatorId,
     acquire: Acquire,
@@ -299,7 +300,7 @@ impl<'a> Poll<'a> {
         let wait = || Wait {
             session: self.live.session,
             acquire: lane.acquire.clone(),
-            wait_ms: deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as u32,
+            wait_ms: ms_until(deadline),
             watch_only,
             min_bytes: self.min_bytes,
         };
@@ -330,7 +331,8 @@ impl<'a> Poll<'a> {
             batches: &grant.batches,
         });
         let coordinator = self.lanes[0].coordinator;
-        match self.broker.load(coordinator, &selections.collect::<Vec<_>>()).await {
+        let carried = std::mem::take(&mut worked.carried);
+        match self.broker.load(coordinator, &selections.collect::<Vec<_>>(), carried).await {
             Ok(records) => {
                 *self.receipts.grants.entry(coordinator).or_default() += 1;
                 // With no backlog left here, the next records are as likely to be elsewhere.
@@ -361,6 +363,11 @@ impl<'a> Poll<'a> {
             }
         }
     }
+}
+
+/// Rounded up, or a wait would end just before its deadline and be repeated.
+fn ms_until(deadline: Instant) -> u32 {
+    deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as u32
 }
 
 fn granted_records(worked: &Worked) -> u32 {
