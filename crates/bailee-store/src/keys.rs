@@ -16,9 +16,11 @@ use std::ops::Range;
 use bailee_proto::{BatchId, CoordinatorId};
 
 pub(crate) const RUN: &[u8] = b"run";
+/// Enough for most keys.
+pub(crate) const ROOM: usize = 64;
 
 fn key(coordinator: CoordinatorId, parts: &[&[u8]]) -> Vec<u8> {
-    let mut key = Vec::with_capacity(64);
+    let mut key = Vec::with_capacity(ROOM);
     key.extend(coordinator.id.to_be_bytes());
     parts.iter().for_each(|part| key.extend_from_slice(part));
     key

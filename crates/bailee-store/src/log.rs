@@ -85,14 +85,17 @@ impl Log {
         let entries: Arc<[_]> = entries.map(crate::tail::detach).collect();
         let (coordinator, tail, written) = (self.coordinator, self.store.tail.clone(), entries.clone());
         tail.insert(coordinator, &entries);
+        let bytes: usize = entries.iter().map(|entry| entry.encoded_len()).sum();
+        let keys: usize = entries.iter().map(|entry| 1 + batches_of(entry).count()).sum();
         if let Some(last) = entries.last() {
             let mut state = self.state.lock();
             if state.bounds.last.replace(last.id).is_none() {
                 state.origin = entries[0].id.index;
             }
-            state.appended_bytes += entries.iter().map(|entry| entry.encoded_len() as u64).sum::<u64>();
+            state.appended_bytes += bytes as u64;
         }
         self.store.writer.write_then(
+            bytes + keys * keys::ROOM,
             move |changes| entries.iter().for_each(|entry| write_entry(changes, coordinator, entry)),
             move |result| {
                 let on_disk = result.is_ok();

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
 
-const MAX_BYTES: usize = 48 << 20;
+const MAX_BYTES: usize = 32 << 20;
 /// Charged for each entry's allocations.
 const ENTRY_OVERHEAD_BYTES: usize = 1024;
 /// A part this large fills much of the buffer that it arrived in.

@@ -17,6 +17,8 @@ use crate::db::{Changes, Db};
 const MAX_GROUP_BYTES: usize = 8 << 20;
 
 struct Job {
+    /// About how much `change` writes, if that is much.
+    bytes: usize,
     change: Box<dyn FnOnce(&mut Changes) + Send>,
     done: Box<dyn FnOnce(io::Result<()>) + Send>,
 }
@@ -38,7 +40,6 @@ pub struct WriteQueue {
     db: Arc<Db>,
     jobs: mpsc::UnboundedReceiver<Job>,
     steps: Arc<AtomicU64>,
-    last_bytes: usize,
     /// After a failed write or fsync nothing is known of what is on disk, so none may succeed.
     failure: Option<String>,
 }
@@ -49,7 +50,7 @@ pub type Pacer = Arc<dyn Fn(WriteQueue) + Send + Sync>;
 impl Writer {
     pub fn start(db: Arc<Db>, pacer: Option<&Pacer>) -> io::Result<Self> {
         let ((sender, jobs), steps) = (mpsc::unbounded_channel(), Arc::<AtomicU64>::default());
-        let queue = WriteQueue { db, jobs, steps: steps.clone(), last_bytes: 0, failure: None };
+        let queue = WriteQueue { db, jobs, steps: steps.clone(), failure: None };
         let mut thread = None;
         match pacer {
             Some(pacer) => pacer(queue),
@@ -66,17 +67,18 @@ impl Writer {
 
     pub fn write(&self, change: impl FnOnce(&mut Changes) + Send + 'static) -> Written {
         let (done, written) = oneshot::channel();
-        self.write_then(change, move |result| drop(done.send(result)));
+        self.write_then(0, change, move |result| drop(done.send(result)));
         Written(written)
     }
 
-    /// Calls `done` on the writer's thread.
+    /// Calls `done` on the writer's thread. Knowing the `bytes` spares copying them as the group grows.
     pub fn write_then(
         &self,
+        bytes: usize,
         change: impl FnOnce(&mut Changes) + Send + 'static,
         done: impl FnOnce(io::Result<()>) + Send + 'static,
     ) {
-        let job = Job { change: Box::new(change), done: Box::new(done) };
+        let job = Job { bytes, change: Box::new(change), done: Box::new(done) };
         if let Some(Err(mpsc::error::SendError(job))) = self.jobs.as_ref().map(|jobs| jobs.send(job)) {
             (job.done)(Err(stopped()));
         }
@@ -111,15 +113,18 @@ impl WriteQueue {
     }
 
     fn write_group(&mut self, first: Job) {
-        let (mut batch, mut waiting) = (WriteBatch::with_capacity_bytes(self.last_bytes), Vec::new());
-        for job in std::iter::once(first).chain(std::iter::from_fn(|| self.jobs.try_recv().ok())) {
+        let (mut bytes, mut group) = (first.bytes, vec![first]);
+        while bytes < MAX_GROUP_BYTES
+            && let Ok(job) = self.jobs.try_recv()
+        {
+            bytes += job.bytes;
+            group.push(job);
+        }
+        let (mut batch, mut waiting) = (WriteBatch::with_capacity_bytes(bytes), Vec::new());
+        for job in group {
             (job.change)(&mut Changes { db: &self.db, batch: &mut batch });
             waiting.push(job.done);
-            if batch.size_in_bytes() >= MAX_GROUP_BYTES {
-                break;
-            }
         }
-        self.last_bytes = batch.size_in_bytes();
         if self.failure.is_none() && !batch.is_empty() {
             self.failure = self.db.write(batch).err().map(|error| error.to_string());
         }

@@ -13,6 +13,10 @@ use clap::{Parser, Subcommand};
 
 use crate::address::HostPort;
 
+/// A request makes many small allocations, which took a tenth of a busy node's CPU with the system's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// What a shell tool returns when it was called wrongly.
 const USAGE_ERROR: u8 = 2;
 
