@@ -5,7 +5,6 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -18,7 +17,6 @@ pub const FSYNC: Duration = Duration::from_millis(2);
 /// Each way.
 pub const LINK: Duration = Duration::from_millis(1);
 
-const PRELOAD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chaos/preload/src/lib.rs");
 const CHUNK_BYTES: usize = 256 << 10;
 /// With this many chunks on their way, the sender waits, as for a full TCP window.
 const CHUNKS: usize = 256;
@@ -28,9 +26,7 @@ pub struct Cloud(Vec<Proxy>);
 impl Cloud {
     /// For a cluster that has yet to start.
     pub fn surround(cluster: &mut Cluster) -> Result<Self> {
-        let library = cluster.root().join("preload.so");
-        let flags = ["--edition=2024", "--crate-type=cdylib", "-O", PRELOAD, "-o"];
-        bailee_rig::run(Command::new("rustc").args(flags).arg(&library))?;
+        let library = bailee_chaos::preload::build(cluster.root())?;
 
         // Kafka's brokers call each other where clients do.
         let targets = cluster.nodes().flat_map(|node| [node.address(), node.peer_address()]);

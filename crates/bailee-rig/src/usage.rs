@@ -11,23 +11,16 @@ pub struct Usage {
     pub cpu: Duration,
     /// Resident memory now.
     pub rss_bytes: u64,
-    /// What it has sent to storage, or left in the page cache to be sent. A page counts again each
-    /// time that it is changed after a flush.
-    pub written_bytes: u64,
 }
 
 impl Usage {
     pub fn of(pid: u32) -> Result<Self> {
         let pid = Pid::from_u32(pid);
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory().with_disk_usage();
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu().with_memory();
         let mut system = System::new();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
         let process = system.process(pid).with_context(|| format!("process {pid} is gone"))?;
-        Ok(Self {
-            cpu: Duration::from_millis(process.accumulated_cpu_time()),
-            rss_bytes: process.memory(),
-            written_bytes: process.disk_usage().total_written_bytes,
-        })
+        Ok(Self { cpu: Duration::from_millis(process.accumulated_cpu_time()), rss_bytes: process.memory() })
     }
 }
 
@@ -36,7 +29,6 @@ impl Sum for Usage {
         usages.fold(Self::default(), |total, usage| Self {
             cpu: total.cpu + usage.cpu,
             rss_bytes: total.rss_bytes + usage.rss_bytes,
-            written_bytes: total.written_bytes + usage.written_bytes,
         })
     }
 }

@@ -13,7 +13,7 @@ use bailee_rig::{NodeId, Process, http_status, run};
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::machine::{Machine, build_preload};
+use super::machine::Machine;
 use super::{Cluster, Link, Links, SETTINGS};
 
 const COMPOSE_FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cluster");
@@ -57,7 +57,7 @@ impl Containers {
             _ => bail!("there are compose files for three nodes and for five"),
         };
         let root = tempfile::tempdir()?;
-        let preload = build_preload(root.path())?;
+        let preload = bailee_chaos::preload::build(root.path())?;
         let (mut machines, mut services) = (BTreeMap::new(), BTreeMap::new());
         for node in 1..=size {
             let machine = Machine::new(&root.path().join(format!("node-{node}")), &preload)?;

@@ -4,7 +4,6 @@ use std::fmt::Debug;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
@@ -12,17 +11,8 @@ use rand::prelude::*;
 
 use super::damage;
 
-const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/preload/src/lib.rs");
 /// What a disk writes whole or not at all.
 const SECTOR: u64 = 512;
-
-/// Compiles the library into `folder`, and returns its path.
-pub fn build_preload(folder: &Path) -> Result<PathBuf> {
-    let library = folder.join("preload.so");
-    let flags = ["--edition=2024", "--crate-type=cdylib", "-Copt-level=1", SOURCE, "-o"];
-    bailee_rig::run(Command::new("rustc").args(flags).arg(&library))?;
-    Ok(library)
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Disk {
@@ -123,6 +113,8 @@ impl<'a> Unsynced<'a> {
 mod tests {
     use std::collections::BTreeSet;
 
+    use std::process::Command;
+
     use super::*;
 
     /// Runs a script in the data folder of a machine that `prepare` has set up.
@@ -133,7 +125,7 @@ mod tests {
     ) -> Result<(Machine, String)> {
         let (mut command, preload) = (Command::new("sh"), data.with_file_name("preload.so"));
         if !preload.exists() {
-            build_preload(data.parent().unwrap())?;
+            bailee_chaos::preload::build(data.parent().unwrap())?;
         }
         let machine = Machine::new(data, &preload)?;
         command.envs(machine.environment());

@@ -10,7 +10,7 @@ use anyhow::Result;
 use bailee_rig::{NodeId, Process, bailee_command};
 use rand::prelude::*;
 
-use super::machine::{Machine, build_preload};
+use super::machine::Machine;
 use super::proxy::{Gate, Network};
 use super::{CLIENTS, Cluster, Links, SETTINGS};
 
@@ -36,7 +36,7 @@ impl Processes {
                 gates.push(Gate::new((caller, node.id()), node.peer_address())?);
             }
         }
-        let preload = build_preload(nodes.root())?;
+        let preload = bailee_chaos::preload::build(nodes.root())?;
         let (machines, paused, network) = Default::default();
         let mut cluster = Self { nodes, machines, paused, network, gates, rng };
         (1..=size).try_for_each(|node| cluster.configure(node, &preload))?;
