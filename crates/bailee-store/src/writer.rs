@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::task::{Context, Poll};
 use std::{io, thread};
 
@@ -17,8 +17,6 @@ use crate::db::{Changes, Db};
 const MAX_GROUP_BYTES: usize = 8 << 20;
 
 struct Job {
-    /// About how much `change` writes, if that is much.
-    bytes: usize,
     change: Box<dyn FnOnce(&mut Changes) + Send>,
     done: Box<dyn FnOnce(io::Result<()>) + Send>,
 }
@@ -30,6 +28,8 @@ pub(crate) struct Writer {
     thread: Option<thread::JoinHandle<()>>,
     /// Rises when a write begins and when it ends.
     steps: Arc<AtomicU64>,
+    /// Of the writes queued since the last group began, as far as their callers know.
+    announced_bytes: Arc<AtomicUsize>,
 }
 
 /// Resolves when a write is on disk. The write happens whether or not this is awaited.
@@ -40,6 +40,7 @@ pub struct WriteQueue {
     db: Arc<Db>,
     jobs: mpsc::UnboundedReceiver<Job>,
     steps: Arc<AtomicU64>,
+    announced_bytes: Arc<AtomicUsize>,
     /// After a failed write or fsync nothing is known of what is on disk, so none may succeed.
     failure: Option<String>,
 }
@@ -50,7 +51,14 @@ pub type Pacer = Arc<dyn Fn(WriteQueue) + Send + Sync>;
 impl Writer {
     pub fn start(db: Arc<Db>, pacer: Option<&Pacer>) -> io::Result<Self> {
         let ((sender, jobs), steps) = (mpsc::unbounded_channel(), Arc::<AtomicU64>::default());
-        let queue = WriteQueue { db, jobs, steps: steps.clone(), failure: None };
+        let announced_bytes = Arc::<AtomicUsize>::default();
+        let queue = WriteQueue {
+            db,
+            jobs,
+            steps: steps.clone(),
+            announced_bytes: announced_bytes.clone(),
+            failure: None,
+        };
         let mut thread = None;
         match pacer {
             Some(pacer) => pacer(queue),
@@ -58,7 +66,7 @@ impl Writer {
                 thread = Some(thread::Builder::new().name("bailee-writer".into()).spawn(move || queue.run())?)
             }
         }
-        Ok(Self { jobs: Some(sender), thread, steps })
+        Ok(Self { jobs: Some(sender), thread, steps, announced_bytes })
     }
 
     pub fn under_way(&self) -> Option<u64> {
@@ -78,7 +86,8 @@ impl Writer {
         change: impl FnOnce(&mut Changes) + Send + 'static,
         done: impl FnOnce(io::Result<()>) + Send + 'static,
     ) {
-        let job = Job { bytes, change: Box::new(change), done: Box::new(done) };
+        self.announced_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let job = Job { change: Box::new(change), done: Box::new(done) };
         if let Some(Err(mpsc::error::SendError(job))) = self.jobs.as_ref().map(|jobs| jobs.send(job)) {
             (job.done)(Err(stopped()));
         }
@@ -113,17 +122,14 @@ impl WriteQueue {
     }
 
     fn write_group(&mut self, first: Job) {
-        let (mut bytes, mut group) = (first.bytes, vec![first]);
-        while bytes < MAX_GROUP_BYTES
-            && let Ok(job) = self.jobs.try_recv()
-        {
-            bytes += job.bytes;
-            group.push(job);
-        }
-        let (mut batch, mut waiting) = (WriteBatch::with_capacity_bytes(bytes), Vec::new());
-        for job in group {
+        let announced = self.announced_bytes.swap(0, Ordering::Relaxed).min(2 * MAX_GROUP_BYTES);
+        let (mut batch, mut waiting) = (WriteBatch::with_capacity_bytes(announced), Vec::new());
+        for job in std::iter::once(first).chain(std::iter::from_fn(|| self.jobs.try_recv().ok())) {
             (job.change)(&mut Changes { db: &self.db, batch: &mut batch });
             waiting.push(job.done);
+            if batch.size_in_bytes() >= MAX_GROUP_BYTES {
+                break;
+            }
         }
         if self.failure.is_none() && !batch.is_empty() {
             self.failure = self.db.write(batch).err().map(|error| error.to_string());

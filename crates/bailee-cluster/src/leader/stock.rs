@@ -30,10 +30,16 @@ impl Stock {
     /// round, and counting on them for more would leave new records waiting for the next.
     pub fn claim_for(&mut self, riders: Riders, before: impl FnOnce() -> Self) {
         if !riders.early.is_empty() {
-            let mut before = before();
-            for acquire in riders.early.into_iter().filter(|acquire| before.claim(acquire)) {
-                self.claim(acquire);
+            let mut left = before();
+            let stored = left.records.clone();
+            for acquire in riders.early {
+                left.claim(acquire);
             }
+            let of = |records: &BTreeMap<_, u64>, partition: &_| records.get(partition).copied().unwrap_or(0);
+            self.records.retain(|partition, records| {
+                *records = records.saturating_sub(of(&stored, partition) - of(&left.records, partition));
+                *records > 0
+            });
         }
         for acquire in riders.late {
             self.claim(acquire);
@@ -72,7 +78,7 @@ mod tests {
             records: (records > 0).then_some((partition, records)).into_iter().collect(),
             batch_records: 1,
         };
-        let budget = Budget { records: 1, exact: true, ..Budget::default() };
+        let budget = Budget { records: 500, ..Budget::default() };
         let acquire = Acquire { number: 0, partitions: vec![partition], budget };
         let (mut riders, mut after) = (Riders::default(), stock(u64::from(stored) + 1));
         riders_are_early.iter().for_each(|&is_early| riders.push(&acquire, is_early));
