@@ -21,6 +21,8 @@ func main() {
 		case line == "round count":
 		case line == "round mark":
 			flow.confirmations.forgetGaps()
+		case line == "round drain":
+			flow.drain()
 		case line == "round finish":
 			flow.finish()
 		case line == "round produced":

@@ -60,10 +60,13 @@ func startRound(seeds []string, s settings) *round {
 	return r
 }
 
-// finish fails unless every record that was sent is received and confirmed as accepted.
-func (r *round) finish() {
+// drain fails unless every record that was sent is received and confirmed as accepted.
+func (r *round) drain() {
 	r.stopProducer()
 	awaitZero("records are missing", func() int { return r.total((*ledger).outstanding) })
+}
+
+func (r *round) finish() {
 	r.stopWorkers()
 	deleteTopic(r.client, r.name)
 	r.client.Close()

@@ -46,6 +46,10 @@ final class Books {
     return all().mapToLong(Ledger::outstanding).sum();
   }
 
+  boolean hasDoubts() {
+    return all().anyMatch(Ledger::hasDoubts);
+  }
+
   private Stream<Ledger> all() {
     return Arrays.stream(ledgers).flatMap(Arrays::stream);
   }

@@ -22,6 +22,11 @@ interface Broker {
       return unserved;
     }
 
+    /** By the system's own count. Asked only where the outcome of an acceptance is unknown. */
+    default long unfinished() throws Exception {
+      throw new UnsupportedOperationException("this client reports no unknown outcome");
+    }
+
     /** Called once every record is accepted and the workers have left. */
     void delete() throws Exception;
   }

@@ -54,6 +54,7 @@ public final class Driver {
       case "open" -> round.open();
       case "mark" -> round.mark();
       case "count" -> {}
+      case "drain" -> round.drain();
       case "finish" -> round.finish();
       case "produced" -> {
         return round.confirmations.records();

@@ -18,10 +18,11 @@ abstract class Inbox<M> {
   private M latest;
   private boolean timerIsSet;
 
-  Inbox(Worker worker, int partition, int batch) {
+  Inbox(Worker worker, int partition, int batch, Settings settings) {
     this.worker = worker;
     this.partition = partition;
-    positions = new int[batch];
+    // One that the backlog cannot fill would always wait for the timer.
+    positions = new int[Math.max(1, Math.min(batch, settings.backlog() / 4))];
   }
 
   abstract void release(M message) throws Exception;

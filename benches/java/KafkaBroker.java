@@ -7,6 +7,7 @@ import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
+import org.apache.kafka.clients.admin.ListShareGroupOffsetsSpec;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.common.config.ConfigResource;
 import org.apache.kafka.common.config.ConfigResource.Type;
@@ -111,6 +112,16 @@ final class KafkaBroker implements Broker {
               .flatMap(group -> group.members().stream())
               .filter(member -> !member.assignment().topicPartitions().isEmpty())
               .count();
+    }
+
+    @Override
+    public long unfinished() throws Exception {
+      Map<String, ListShareGroupOffsetsSpec> all = new HashMap<>();
+      groups.forEach(group -> all.put(group, new ListShareGroupOffsetsSpec()));
+      return admin.listShareGroupOffsets(all).all().get().values().stream()
+          .flatMap(partitions -> partitions.values().stream())
+          .mapToLong(partition -> partition.lag().orElse(1L))
+          .sum();
     }
 
     @Override

@@ -53,7 +53,7 @@ final class Ledger {
     countSettled();
   }
 
-  /** Acceptances that failed but may have taken effect: they neither count nor are waited for. */
+  /** Acceptances that failed but may have taken effect: they neither count nor hold back more. */
   synchronized void doubt(int[] positions, int count) {
     Arrays.stream(positions, 0, count).forEach(doubted::set);
     countSettled();
@@ -62,6 +62,10 @@ final class Ledger {
   private void countSettled() {
     doubted.andNot(accepted);
     settledCount = acceptedCount + doubted.cardinality();
+  }
+
+  synchronized boolean hasDoubts() {
+    return !doubted.isEmpty();
   }
 
   int accepted() {

@@ -165,7 +165,7 @@ final class NatsStreams implements Broker.Queue {
     private final Connection connection;
 
     Subscription(Worker worker, int partition, Connection connection) {
-      super(worker, partition, settings.commitSync() ? 1 : Math.max(1, pull / 4));
+      super(worker, partition, settings.commitSync() ? 1 : pull / 4, settings);
       this.connection = connection;
     }
 

@@ -124,7 +124,7 @@ final class RabbitQueues implements Broker.Queue {
     private final Channel channel;
 
     Subscription(Worker worker, int partition, Channel channel) {
-      super(worker, partition, Math.max(1, prefetch / 4));
+      super(worker, partition, prefetch / 4, settings);
       this.channel = channel;
     }
 

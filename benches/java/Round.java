@@ -57,11 +57,17 @@ final class Round {
   }
 
   /** Fails unless every record that was sent is confirmed, received and accepted by each group. */
-  void finish() throws Exception {
+  void drain() throws Exception {
     Settings.require(!workers.isEmpty(), "the round is not open");
     source.stop();
     Await.zero("records are not confirmed", () -> books.sent() - confirmations.records());
     Await.zero("records are missing", books::outstanding);
+    if (books.hasDoubts()) {
+      Await.zero("records whose acceptance failed are unfinished", queue::unfinished);
+    }
+  }
+
+  void finish() throws Exception {
     crew.dismiss();
     queue.delete();
   }

@@ -1,7 +1,7 @@
 import java.util.Map;
 import java.util.stream.IntStream;
 
-/** A workload; benches/src/workload.rs defines them. A system skips the others' sections. */
+/** A workload; benches/src/flow/catalog.rs defines them. A system skips the others' sections. */
 record Settings(
     int partitions,
     int replicas,

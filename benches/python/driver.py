@@ -17,6 +17,8 @@ def main(bootstrap: str) -> None:
                 pass
             case ["round", "mark"]:
                 flow.confirmations.forget_gaps()
+            case ["round", "drain"]:
+                flow.drain()
             case ["round", "finish"]:
                 flow.finish()
             case ["round", "produced"]:

@@ -66,10 +66,12 @@ class Round:
     def accepted(self) -> int:
         return sum(ledger.accepted() for ledger in self.ledgers)
 
-    def finish(self) -> None:
+    def drain(self) -> None:
         self.producing = False
         self.producer.join()
         await_zero("records are missing", lambda: sum(len(it.outstanding) for it in self.ledgers))
+
+    def finish(self) -> None:
         self.consuming = False
         for worker in self.workers:
             worker.join()

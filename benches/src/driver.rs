@@ -66,7 +66,12 @@ impl Driver {
         self.ask(if on { "fsync on" } else { "fsync off" })
     }
 
-    /// Stops producing, checks that every record arrived intact, and deletes the queue.
+    /// Stops producing, and checks that every record arrives intact and is accepted.
+    pub fn drain(&mut self) -> Result<u64> {
+        self.ask("round drain")
+    }
+
+    /// Dismisses the workers and deletes the queue.
     pub fn finish(&mut self) -> Result<u64> {
         self.ask("round finish")
     }

@@ -46,10 +46,11 @@ impl Cloud {
         Ok(Self(proxies))
     }
 
-    /// A static binary, for one, would ignore the library, and be measured as if it were in the cloud.
+    /// Fails unless the links have carried something since the last check. A static binary, for one,
+    /// would ignore the library, and be measured as if it were in the cloud.
     pub fn check(&self) -> Result<()> {
-        let called = self.0.iter().any(|proxy| proxy.state.called.load(Ordering::SeqCst));
-        ensure!(called, "no node has called another through the slow links");
+        let used = self.0.iter().filter(|proxy| proxy.state.carried.swap(false, Ordering::SeqCst)).count();
+        ensure!(used > 0, "no node has talked to another through the slow links");
         Ok(())
     }
 }
@@ -63,7 +64,7 @@ struct Proxy {
 
 #[derive(Default)]
 struct State {
-    called: AtomicBool,
+    carried: AtomicBool,
     closed: AtomicBool,
 }
 
@@ -74,11 +75,11 @@ impl Proxy {
         thread::spawn(move || {
             for caller in listener.incoming().take_while(|_| !state.closed.load(Ordering::SeqCst)).flatten() {
                 let Ok(callee) = TcpStream::connect(target) else { continue };
-                state.called.store(true, Ordering::SeqCst);
+                let state = state.clone();
                 thread::spawn(move || {
                     thread::scope(|scope| {
-                        scope.spawn(|| carry(&caller, &callee, delay));
-                        carry(&callee, &caller, delay);
+                        scope.spawn(|| carry(&caller, &callee, delay, &state));
+                        carry(&callee, &caller, delay, &state);
                     });
                 });
             }
@@ -95,7 +96,7 @@ impl Drop for Proxy {
     }
 }
 
-fn carry(mut source: &TcpStream, mut sink: &TcpStream, delay: Duration) {
+fn carry(mut source: &TcpStream, mut sink: &TcpStream, delay: Duration, state: &State) {
     let (sender, on_the_way) = mpsc::sync_channel::<(Instant, Vec<u8>)>(CHUNKS);
     drop(sink.set_nodelay(true));
     thread::scope(|scope| {
@@ -111,7 +112,9 @@ fn carry(mut source: &TcpStream, mut sink: &TcpStream, delay: Duration) {
         let mut buffer = vec![0; CHUNK_BYTES];
         while let Ok(count @ 1..) = source.read(&mut buffer)
             && sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_ok()
-        {}
+        {
+            state.carried.store(true, Ordering::SeqCst);
+        }
         drop(sender);
     });
 }
@@ -136,6 +139,8 @@ mod tests {
         caller.read_to_string(&mut answer)?;
         assert_eq!((heard, answer.as_str()), (question, "answer"));
         assert!(began.elapsed() >= 2 * delay);
-        cloud.check()
+        cloud.check()?;
+        cloud.check().unwrap_err();
+        Ok(())
     }
 }

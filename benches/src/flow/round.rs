@@ -133,13 +133,16 @@ impl<'a> Subject<'a> {
             }),
             _ => None,
         };
+        let gap = self.driver.gap()?;
+        // Before the latencies are read, or a record that is stuck would add none.
+        self.driver.drain()?;
         Ok(Round {
             records_per_second: records / took.as_secs_f64(),
             client_cpu_micros_per_record: micros(before.client, after.client),
             brokers,
             bystanders_percent: 100.0
                 * after.bystanders.saturating_sub(before.bystanders).div_duration_f64(took),
-            gap_millis: self.driver.gap()?.as_secs_f64() * 1e3,
+            gap_millis: gap.as_secs_f64() * 1e3,
             ..Round::default()
         })
     }

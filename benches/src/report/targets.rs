@@ -10,6 +10,9 @@ use crate::system::System;
 
 use Bound::{AtLeast, AtMost, Below};
 
+const MET: &str = "met";
+const MISSED: &str = "**missed**";
+
 #[derive(Clone, Copy)]
 enum Bound {
     AtLeast(f64),
@@ -50,7 +53,10 @@ pub fn table(results: &[Series]) -> Vec<Row> {
         run.beside("cloud-bulk", RATE, AtLeast(0.8), "bulk"),
         run.alone("cloud-latency", P50.heading, Below(two_rounds), |it| P50.median(it)),
     ];
-    rows.into_iter().flatten().collect()
+    let failed = results.iter().filter(|it| it.system == System::Bailee && it.failure.is_some());
+    let failures =
+        failed.map(|it| cells(&it.workload, "Every round", "Passes".into(), "Failed".into(), MISSED));
+    rows.into_iter().flatten().chain(failures).collect()
 }
 
 struct Run<'a>(&'a [Series]);
@@ -67,15 +73,18 @@ impl Run<'_> {
         let sign = if figure.more_is_better { 1.0 } else { -1.0 };
         let (best, theirs) = medians.max_by(|a, b| (sign * a.1).total_cmp(&(sign * b.1)))?;
         let ratio = figure.median(self.bailee(workload)?)? / theirs;
-        let failed = rivals().filter(|series| series.failure.is_some());
-        let caveat: String = failed.map(|series| format!("; {} failed", series.system)).collect();
-        Some(row(
-            workload,
-            figure.heading,
-            bound,
-            ratio,
-            [&format!("× {name}"), &format!("× {best}{caveat}")],
-        ))
+        let doubt = |series: &Series| match series.failure {
+            Some(_) => Some(format!("; {} failed", series.system)),
+            None => series.warm_up.cut_short.then(|| format!("; {} was still warming", series.system)),
+        };
+        let doubts: String = rivals().filter_map(doubt).collect();
+        let texts = [&format!("× {name}")[..], &format!("× {best}{doubts}")];
+        let mut row = row(workload, figure.heading, bound, ratio, texts);
+        // A rival that was not seen at its best might have won.
+        if let Some((_, result)) = row.last_mut().filter(|(_, result)| result == MET && !doubts.is_empty()) {
+            *result = "undecided".to_owned();
+        }
+        Some(row)
     }
 
     /// Bailee's median over its own in a simpler workload.
@@ -104,12 +113,17 @@ fn row(workload: &str, what: &str, bound: Bound, value: f64, [of_bound, of_value
         AtMost(limit) => ("At most", limit, value <= limit),
         Below(limit) => ("Below", limit, value < limit),
     };
+    let target = format!("{words} {}{of_bound}", (limit * 100.0).round() / 100.0);
+    cells(workload, what, target, format!("{}{of_value}", rounded(value)), if met { MET } else { MISSED })
+}
+
+fn cells(workload: &str, what: &str, target: String, measured: String, result: &str) -> Row {
     vec![
         ("Workload", format!("`{workload}`")),
         ("Figure", what.to_owned()),
-        ("Target", format!("{words} {}{of_bound}", (limit * 100.0).round() / 100.0)),
-        ("Measured", format!("{}{of_value}", rounded(value))),
-        ("Result", if met { "met" } else { "**missed**" }.to_owned()),
+        ("Target", target),
+        ("Measured", measured),
+        ("Result", result.to_owned()),
     ]
 }
 
@@ -139,6 +153,8 @@ mod tests {
         ];
         assert_eq!(verdicts(&results), ["2.25× kafka: met", "0.500× nats: **missed**", "100 in `bulk`: met"]);
         results[2].failure = Some("lost a record".to_owned());
-        assert_eq!(verdicts(&results)[0], "9.00× nats; kafka failed: met");
+        assert_eq!(verdicts(&results)[0], "9.00× nats; kafka failed: undecided");
+        results[0].failure = results[2].failure.take();
+        assert_eq!(verdicts(&results), ["Failed: **missed**"]);
     }
 }
