@@ -131,7 +131,7 @@ impl Watched {
         };
         let mut replaced = vec![0; count.min(self.length.saturating_sub(offset)) as usize];
         if !replaced.is_empty() {
-            // The node's own descriptor may be only for writing, or for direct I/O.
+            // The node's own descriptor may be only for writing.
             File::open(format!("/proc/self/fd/{}", self.fd))?.read_exact_at(&mut replaced, offset)?;
         }
         let header = [self.length, offset, count, replaced.len() as u64].map(u64::to_le_bytes);

@@ -1,7 +1,7 @@
 //! RocksDB: its column families, its tuning, and typed access to it.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use bytes::Bytes;
@@ -56,13 +56,13 @@ impl Family {
         options.set_block_based_table_factory(&table);
         options.set_compression_type(DBCompressionType::None);
         options.set_write_buffer_size(8 * MIB);
+        options.set_max_write_buffer_number(3);
         // A compaction's copies must fit in the space that is left when produces are refused.
         options.set_target_file_size_base(8 * MIB as u64);
         options.set_max_bytes_for_level_base(32 * MIB as u64);
         options.set_max_compaction_bytes(64 * MIB as u64);
         if let Self::Batches = self {
             options.set_write_buffer_size(32 * MIB);
-            options.set_max_write_buffer_number(3);
             // Compaction then moves only keys, and a batch stays where its flush put it.
             options.set_enable_blob_files(true);
             options.set_min_blob_size(256);
@@ -86,10 +86,9 @@ impl Db {
         // Bounds what a restart replays, and the space that an emptied node keeps.
         options.set_max_total_wal_size(24 * MIB as u64);
         // Syncing a file that is overwritten in place needs no write to the file system's journal.
-        options.set_recycle_log_file_num(1);
-        // Filling the page cache with batches that workers have already had from memory took half
-        // of a busy node's CPU.
-        options.set_use_direct_io_for_flush_and_compaction(supports_direct_io(path));
+        options.set_recycle_log_file_num(2);
+        // Or the log's next fsync would wait behind a whole flush.
+        options.set_bytes_per_sync(4 * MIB as u64);
         // Notices the loss of a log file that is not the last.
         options.set_track_and_verify_wals_in_manifest(true);
         options.set_avoid_unnecessary_blocking_io(true);
@@ -164,6 +163,15 @@ impl Db {
         self.watermark.lock().raise(self.rocks.latest_sequence_number(), false)
     }
 
+    /// Every flush to a file with a lower number has finished. All kinds of file share the numbers.
+    pub fn flushed_below(&self) -> Option<u64> {
+        self.rocks.property_int_value("rocksdb.min-log-number-to-keep").ok()?
+    }
+
+    pub fn blob_path(&self, number: u64) -> PathBuf {
+        self.rocks.path().join(format!("{number:06}.blob"))
+    }
+
     pub fn space(&self) -> io::Result<Space> {
         let disk = rustix::fs::statvfs(self.rocks.path())?;
         Ok(Space { free: disk.f_bavail * disk.f_frsize, total: disk.f_blocks * disk.f_frsize })
@@ -216,19 +224,6 @@ impl Db {
     pub fn stop(&self) {
         self.rocks.cancel_all_background_work(true);
     }
-}
-
-/// Some file systems do not, and RocksDB would fail at its first flush.
-#[cfg(target_os = "linux")]
-fn supports_direct_io(folder: &Path) -> bool {
-    use std::os::unix::fs::OpenOptionsExt;
-    let open_direct = |file: &Path| fs::File::options().write(true).custom_flags(libc::O_DIRECT).open(file);
-    tempfile::NamedTempFile::new_in(folder).and_then(|probe| open_direct(probe.path())).is_ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn supports_direct_io(_: &Path) -> bool {
-    false
 }
 
 fn read_options(at: Option<&Snapshot>) -> ReadOptions {

@@ -11,6 +11,7 @@ mod folder;
 mod garbage;
 mod keys;
 mod log;
+mod page_cache;
 mod reclaim;
 mod rows;
 mod snapshot;

@@ -12,6 +12,7 @@ use rocksdb::WriteBatch;
 use tokio::sync::mpsc;
 
 use crate::db::{Changes, Db};
+use crate::page_cache::Evictor;
 
 /// A group stops growing here, so that votes and acknowledgements do not wait behind a long write.
 const MAX_GROUP_BYTES: usize = 8 << 20;
@@ -115,13 +116,16 @@ impl WriteQueue {
     }
 
     fn run(mut self) {
+        let mut evictor = Evictor::default();
         while let Some(first) = self.jobs.blocking_recv() {
             self.steps.fetch_add(1, Ordering::Relaxed);
-            self.write_group(first);
+            let bytes = self.write_group(first);
+            evictor.note_write(&self.db, bytes);
         }
     }
 
-    fn write_group(&mut self, first: Job) {
+    /// Returns the group's size.
+    fn write_group(&mut self, first: Job) -> usize {
         let announced = self.announced_bytes.swap(0, Ordering::Relaxed).min(2 * MAX_GROUP_BYTES);
         let (mut batch, mut waiting) = (WriteBatch::with_capacity_bytes(announced), Vec::new());
         for job in std::iter::once(first).chain(std::iter::from_fn(|| self.jobs.try_recv().ok())) {
@@ -131,6 +135,7 @@ impl WriteQueue {
                 break;
             }
         }
+        let bytes = batch.size_in_bytes();
         if self.failure.is_none() && !batch.is_empty() {
             self.failure = self.db.write(batch).err().map(|error| error.to_string());
         }
@@ -138,6 +143,7 @@ impl WriteQueue {
         for done in waiting {
             done(self.failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure))));
         }
+        bytes
     }
 }
 
