@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use self::catalog::{Flow, Shape};
+use self::catalog::{Flow, HEADLINE, Shape};
 use self::results::{Round, Series, WarmUp};
 pub use self::round::Subject;
 use self::stand::{Place, Stand};
@@ -115,8 +115,11 @@ impl Arena<'_> {
         let (window, length) = if compiling { (3, round) } else { (2, round / 3) };
 
         let (began, mut speeds, mut rates) = (Instant::now(), Vec::new(), Vec::new());
-        let is_warm =
-            |stand: &Stand, speeds: &[f64]| stand.load >= floor && has_stopped_rising(speeds, window);
+        // Each of these takes other paths through the server, whose rate can stand still for a while.
+        let own_floor = if compiling && flow.group == HEADLINE { floor / 4 } else { Duration::ZERO };
+        let is_warm = |stand: &Stand, speeds: &[f64]| {
+            stand.load >= floor && began.elapsed() >= own_floor && has_stopped_rising(speeds, window)
+        };
         while began.elapsed() < cap && !is_warm(stand, &speeds) {
             let phase = format!("{system:11} warming ");
             let round = self.run(stand, flow, *system, |subject| subject.steady(&phase, settings, length))?;
@@ -135,15 +138,23 @@ impl Arena<'_> {
         let (Series { system, settings, .. }, options) = (series, self.options);
         gauges::await_quiet(|| self.stands.values().chain([&*stand]).map(Stand::cpu).collect());
         let written_before = gauges::flush_disk()?;
-        let phase = format!("{system:11} measured");
-        self.run(stand, flow, *system, |subject| {
-            subject.written_before = written_before;
-            match flow.shape {
-                Shape::Steady => subject.steady(&phase, settings, options.round()),
-                Shape::Backlog => subject.backlog(&phase, settings, options.backlog_bytes()),
-                Shape::Sustained => subject.sustained(&phase, settings, options.sustained()),
-            }
-        })
+        let mut round = |phase, written_before| {
+            let phase = format!("{system:11} {phase}");
+            self.run(stand, flow, *system, |subject| {
+                subject.written_before = written_before;
+                match flow.shape {
+                    Shape::Steady => subject.steady(&phase, settings, options.round()),
+                    Shape::Backlog => subject.backlog(&phase, settings, options.backlog_bytes()),
+                    Shape::Sustained => subject.sustained(&phase, settings, options.sustained()),
+                }
+            })
+        };
+        if !system.runs_on_jvm() || flow.shape != Shape::Steady {
+            return round("measured", written_before);
+        }
+        // Kafka's first round after a rest was up to 40% slower than its warm-up had been.
+        let Round { written_bytes_per_record, .. } = round("lead-in ", written_before)?;
+        Ok(Round { written_bytes_per_record, ..round("measured", None)? })
     }
 
     fn run(
