@@ -92,6 +92,9 @@ impl Db {
         // Notices the loss of a log file that is not the last.
         options.set_track_and_verify_wals_in_manifest(true);
         options.set_avoid_unnecessary_blocking_io(true);
+        // The least that gives two flush threads. One may spend seconds deleting the files that
+        // retention has freed, and writes would stop if no other could flush meanwhile.
+        options.set_max_background_jobs(8);
         options.set_max_open_files(2048);
         options.set_log_level(LogLevel::Warn);
         options.set_keep_log_file_num(3);
