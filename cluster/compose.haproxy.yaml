@@ -31,6 +31,7 @@ services:
     environment:
       <<: *cluster
       BAILEE_NODE_ID: 1
+      BAILEE_API_ADVERTISE: 127.0.0.1:9094
     ports: ["127.0.0.1:9094:9094"]
     volumes: ["node1:/data"]
 
@@ -39,6 +40,7 @@ services:
     environment:
       <<: *cluster
       BAILEE_NODE_ID: 2
+      BAILEE_API_ADVERTISE: 127.0.0.1:9194
     ports: ["127.0.0.1:9194:9094"]
     volumes: ["node2:/data"]
 
@@ -47,6 +49,7 @@ services:
     environment:
       <<: *cluster
       BAILEE_NODE_ID: 3
+      BAILEE_API_ADVERTISE: 127.0.0.1:9294
     ports: ["127.0.0.1:9294:9094"]
     volumes: ["node3:/data"]
 

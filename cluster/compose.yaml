@@ -12,6 +12,7 @@ services:
       <<: *cluster
       BAILEE_NODE_ID: 1
       BAILEE_ADVERTISE: 127.0.0.1:9092
+      BAILEE_API_ADVERTISE: 127.0.0.1:9094
       BAILEE_INTERNAL_ADVERTISE: node1:9092
     ports: ["127.0.0.1:9092:9091", "127.0.0.1:9094:9094"]
     volumes: ["node1:/data"]
@@ -22,6 +23,7 @@ services:
       <<: *cluster
       BAILEE_NODE_ID: 2
       BAILEE_ADVERTISE: 127.0.0.1:9192
+      BAILEE_API_ADVERTISE: 127.0.0.1:9194
       BAILEE_INTERNAL_ADVERTISE: node2:9092
     ports: ["127.0.0.1:9192:9091", "127.0.0.1:9194:9094"]
     volumes: ["node2:/data"]
@@ -32,6 +34,7 @@ services:
       <<: *cluster
       BAILEE_NODE_ID: 3
       BAILEE_ADVERTISE: 127.0.0.1:9292
+      BAILEE_API_ADVERTISE: 127.0.0.1:9294
       BAILEE_INTERNAL_ADVERTISE: node3:9092
     ports: ["127.0.0.1:9292:9091", "127.0.0.1:9294:9094"]
     volumes: ["node3:/data"]

@@ -12,6 +12,7 @@ mod flow;
 mod gauges;
 mod idle;
 mod jobs;
+mod native;
 mod options;
 mod ordering;
 mod peers;
@@ -109,6 +110,7 @@ fn measure(workload: Workload, system: System, options: &Options, report: &mut R
             }
         }
         Workload::Fairness => queueing::measure_fairness(system, options, &mut report.queueing)?,
+        Workload::Native => report.native = native::measure(options)?,
         Workload::Storm => queueing::measure_storms(&options.queueing, &mut report.queueing)?,
         Workload::Ordering => queueing::measure_ordering(options, &mut report.queueing)?,
         Workload::Delays => queueing::measure_delays(&options.queueing, &mut report.queueing)?,

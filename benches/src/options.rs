@@ -27,7 +27,11 @@ pub struct Options {
     #[arg(value_parser = PossibleValuesParser::new(workload::names()))]
     named: Vec<String>,
 
-    #[arg(long, value_delimiter = ',', default_value = "bailee,kafka,kafka-fsync,rabbitmq,nats,nats-fsync")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "bailee,bailee-native,kafka,kafka-fsync,rabbitmq,nats,nats-fsync"
+    )]
     systems: Vec<System>,
 
     /// Names as for WORKLOAD
@@ -134,7 +138,7 @@ impl Options {
         if self.cluster.is_some() {
             ensure!(
                 matches!(self.systems[..], [system] if !system.is_fsync_variant()),
-                "--cluster needs --systems to be one of bailee, kafka, rabbitmq and nats"
+                "--cluster needs --systems to be one of bailee, bailee-native, kafka, rabbitmq and nats"
             );
         }
         if let Some(binary) = &self.baseline {

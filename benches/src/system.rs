@@ -26,6 +26,8 @@ const TRACE: &str = "CHAOS_CLIENT_TRACE";
 pub enum System {
     /// Bailee on its defaults, which fsync on a quorum before confirming
     Bailee,
+    /// The same, through its native API and `bailee-client`
+    BaileeNative,
     /// The build of Bailee that --baseline names
     #[value(skip)]
     Baseline,
@@ -43,7 +45,7 @@ pub enum System {
 
 impl System {
     pub fn is_peer(self) -> bool {
-        !matches!(self, Self::Bailee | Self::Baseline)
+        !matches!(self, Self::Bailee | Self::BaileeNative | Self::Baseline)
     }
 
     pub fn is_kafka(self) -> bool {
@@ -56,7 +58,7 @@ impl System {
     }
 
     pub fn speaks_kafka(self) -> bool {
-        self.is_kafka() || !self.is_peer()
+        self.is_kafka() || matches!(self, Self::Bailee | Self::Baseline)
     }
 
     /// If so, its rate can stand still for a while and then rise again.
@@ -64,8 +66,8 @@ impl System {
         self.is_kafka()
     }
 
-    /// If not, it calls the kernel itself, and no preloaded library can slow it.
-    pub fn uses_libc(self) -> bool {
+    /// NATS calls the kernel itself, so no preloaded library can slow it.
+    pub fn can_be_slowed(self) -> bool {
         !matches!(self, Self::Nats | Self::NatsFsync)
     }
 
@@ -92,16 +94,21 @@ impl System {
         })
     }
 
+    /// What its client is given to find the cluster.
+    pub fn addresses(self, cluster: &Cluster) -> String {
+        if self == Self::BaileeNative { cluster.api_addresses() } else { cluster.bootstrap() }
+    }
+
     pub fn start(self, cluster: &mut Cluster) -> Result<()> {
         start_all(cluster)?;
         let pids: Vec<_> = cluster.nodes().filter_map(|node| node.pid()).collect();
-        eprintln!("{self}: serving on {}, pids {pids:?}", cluster.bootstrap());
+        eprintln!("{self}: serving on {}, pids {pids:?}", self.addresses(cluster));
         Ok(())
     }
 
     pub fn cluster(self) -> Builder {
         match self {
-            Self::Bailee | Self::Baseline => Cluster::bailee(NODES),
+            Self::Bailee | Self::BaileeNative | Self::Baseline => Cluster::bailee(NODES),
             Self::Kafka | Self::KafkaFsync => Cluster::kafka(NODES)
                 // The highest caps that Kafka allows. The workloads ask for all of them.
                 .set("group.share.max.partition.max.record.locks", 10_000)
@@ -124,9 +131,10 @@ impl System {
         }
     }
 
-    /// Only Kafka's protocol has a choice of `client`; the others have their own for Java.
+    /// Only Kafka's protocol has a choice of `client`; the others have their own.
     pub fn driver(self, client: StockClient, bootstrap: &str) -> Result<Driver> {
         let kind = match (self, client) {
+            (Self::BaileeNative, _) => "native",
             (Self::Rabbitmq, _) => "rabbitmq",
             (Self::Nats | Self::NatsFsync, _) => "nats",
             (_, StockClient::Java) => "kafka",

@@ -31,12 +31,15 @@ pub enum Workload {
     Ordering,
     /// Bailee only: how late delayed records come, and what a mass of them costs
     Delays,
+    /// Bailee's native API only: faults under its workers, and the command line
+    Native,
 }
 
 impl Workload {
     pub fn runs_on(self, system: System) -> bool {
         match self {
-            Self::Idle => !system.is_fsync_variant(),
+            Self::Native => system == System::BaileeNative,
+            Self::Idle => !system.is_fsync_variant() && system != System::BaileeNative,
             Self::Failover | Self::Fairness => matches!(system, System::Bailee | System::Kafka),
             // The client of `scale` does not route requests; the others need Bailee's own features.
             _ => system == System::Bailee,

@@ -4,6 +4,7 @@
 
 pub mod balancer;
 pub mod dead_letters;
+pub mod native;
 pub mod preload;
 pub mod queue;
 pub mod record;

@@ -5,7 +5,13 @@ use std::error::Error;
 use std::path::PathBuf;
 
 const ROOT: &str = "../../proto";
-const PUBLIC_FILES: [&str; 1] = ["bailee/v1/dead_letters.proto"];
+const PUBLIC_FILES: [&str; 5] = [
+    "bailee/v1/cluster.proto",
+    "bailee/v1/dead_letters.proto",
+    "bailee/v1/groups.proto",
+    "bailee/v1/queue.proto",
+    "bailee/v1/topics.proto",
+];
 const FILES: [&str; 2] = ["bailee/cluster/peer.proto", "bailee/cluster/rows.proto"];
 const ORDERED: [&str; 13] = [
     "NodeId",
@@ -44,6 +50,6 @@ fn compile_public() -> Result<(), Box<dyn Error>> {
     compiler.include_imports(true).include_source_info(true).open_files(PUBLIC_FILES)?;
     let descriptors = PathBuf::from(env::var("OUT_DIR")?).join("bailee.v1.bin");
     std::fs::write(descriptors, compiler.encode_file_descriptor_set())?;
-    let builder = tonic_prost_build::configure().build_transport(false).bytes(".");
+    let builder = tonic_prost_build::configure().build_transport(false).bytes(".").btree_map(".");
     Ok(builder.compile_fds(compiler.file_descriptor_set())?)
 }

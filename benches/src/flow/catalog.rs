@@ -126,7 +126,8 @@ impl Flow {
     }
 
     pub fn runs_on(&self, system: System) -> bool {
-        (system.speaks_kafka() || !self.needs_kafka_protocol) && (system.uses_libc() || !self.is_in_cloud())
+        (system.speaks_kafka() || !self.needs_kafka_protocol)
+            && (system.can_be_slowed() || !self.is_in_cloud())
     }
 
     /// As a driver takes them.

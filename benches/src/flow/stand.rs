@@ -60,7 +60,7 @@ impl Stand {
                 }
                 cloud = in_cloud.then(|| Cloud::surround(cluster)).transpose()?;
                 system.start(cluster).inspect_err(|_| cluster.keep_files())?;
-                cluster.bootstrap()
+                system.addresses(cluster)
             }
         };
         let is_tidied = servers.is_none() && system.speaks_kafka();

@@ -26,7 +26,7 @@ use crate::workload::Workload;
 const BYTES_PER_MB: f64 = 1e6;
 
 /// Each cell, under its column's heading.
-type Row = Vec<(&'static str, String)>;
+pub type Row = Vec<(&'static str, String)>;
 
 #[derive(Default)]
 pub struct Report {
@@ -38,6 +38,7 @@ pub struct Report {
     catch_up: Vec<Row>,
     pub failover: BTreeMap<Case, Outcome>,
     pub queueing: Queueing,
+    pub native: [Vec<Row>; 2],
 }
 
 impl Report {
@@ -131,7 +132,13 @@ impl fmt::Display for Report {
         let failover = self.failover.iter().map(failover_row).collect();
         let (flows, targets) = (flows::tables(&self.flows), targets::table(&self.flows));
         let others = [&targets, &self.idle, &self.scale, &self.calls, &failover, &self.catch_up];
-        for rows in flows.iter().chain(others).chain(self.queueing.tables()).chain([&self.failures()]) {
+        for rows in flows
+            .iter()
+            .chain(others)
+            .chain(self.queueing.tables())
+            .chain(&self.native)
+            .chain([&self.failures()])
+        {
             let Some(first) = rows.first() else { continue };
             // Leaves out the columns for which nothing was measured.
             let columns = || (0..first.len()).filter(|&at| rows.iter().any(|row| !row[at].1.is_empty()));

@@ -39,6 +39,8 @@ pub fn table(results: &[Series]) -> Vec<Row> {
         run.against("latency", P50, Below(1.0), RABBITMQ),
         run.against("latency", P99, Below(1.0), RABBITMQ),
         run.against("bulk", BROKER_CPU, AtMost(1.0 / 3.0), ANY_PEER),
+        run.native("bulk", AtLeast(2.0)),
+        run.native("one-at-a-time", AtLeast(2.0)),
         run.memory(Below(300.0)),
         run.alone("one-partition", "MB/s", AtLeast(100.0), |it| Some(megabytes_per_second(it)?.median)),
         run.beside("many-workers", BROKER_CPU, AtMost(2.0), "one-at-a-time"),
@@ -53,7 +55,9 @@ pub fn table(results: &[Series]) -> Vec<Row> {
         run.beside("cloud-bulk", RATE, AtLeast(0.8), "bulk"),
         run.alone("cloud-latency", P50.heading, Below(two_rounds), |it| P50.median(it)),
     ];
-    let failed = results.iter().filter(|it| it.system == System::Bailee && it.failure.is_some());
+    let failed = results
+        .iter()
+        .filter(|it| matches!(it.system, System::Bailee | System::BaileeNative) && it.failure.is_some());
     let failures =
         failed.map(|it| cells(&it.workload, "Every round", "Passes".into(), "Failed".into(), MISSED));
     rows.into_iter().flatten().chain(failures).collect()
@@ -66,13 +70,24 @@ impl Run<'_> {
         find(self.0, workload, System::Bailee)
     }
 
-    /// Bailee's median over that of the best rival.
-    fn against(&self, workload: &str, figure: Figure, bound: Bound, (name, is_rival): Rivals) -> Option<Row> {
+    fn against(&self, workload: &str, figure: Figure, bound: Bound, rivals: Rivals) -> Option<Row> {
+        self.compare(self.bailee(workload)?, figure, bound, rivals)
+    }
+
+    fn native(&self, workload: &str, bound: Bound) -> Option<Row> {
+        let mut figure = RATE;
+        figure.heading = "Records/s, native";
+        self.compare(find(self.0, workload, System::BaileeNative)?, figure, bound, ANY_PEER)
+    }
+
+    /// Our median over that of the best rival.
+    fn compare(&self, ours: &Series, figure: Figure, bound: Bound, (name, is_rival): Rivals) -> Option<Row> {
+        let workload = ours.workload.as_str();
         let rivals = || self.0.iter().filter(|series| series.workload == workload && is_rival(series.system));
         let medians = rivals().filter_map(|series| Some((series.system, figure.median(series)?)));
         let sign = if figure.more_is_better { 1.0 } else { -1.0 };
         let (best, theirs) = medians.max_by(|a, b| (sign * a.1).total_cmp(&(sign * b.1)))?;
-        let ratio = figure.median(self.bailee(workload)?)? / theirs;
+        let ratio = figure.median(ours)? / theirs;
         let doubt = |series: &Series| match series.failure {
             Some(_) => Some(format!("; {} failed", series.system)),
             None => series.warm_up.cut_short.then(|| format!("; {} was still warming", series.system)),

@@ -35,16 +35,38 @@ impl Builder {
         if headers.len() > MAX_HEADERS as usize {
             return false;
         }
-        let body = encode_body(self.records, key, value, headers);
-        let start = self.batch.len();
-        varint::put(&mut self.batch, body.len() as i64);
-        if self.batch.len() + body.len() > max_bytes.min(HEADER_LEN + MAX_PAYLOAD_LEN) {
-            self.batch.truncate(start);
+        let header_parts = || headers.iter().flat_map(|header| [Some(header.key.as_bytes()), header.value]);
+        let (attributes_and_timestamp, offset_delta, count) =
+            ([0, 0], self.records.into(), headers.len() as i64);
+        let body_len = attributes_and_timestamp.len()
+            + varint::len(offset_delta)
+            + nullable_len(key)
+            + nullable_len(value)
+            + varint::len(count)
+            + header_parts().map(nullable_len).sum::<usize>();
+        let batch = &mut self.batch;
+        if batch.len() + varint::len(body_len as i64) + body_len > max_bytes.min(HEADER_LEN + MAX_PAYLOAD_LEN)
+        {
             return false;
         }
-        self.batch.extend_from_slice(&body);
+        varint::put(batch, body_len as i64);
+        batch.extend_from_slice(&attributes_and_timestamp);
+        varint::put(batch, offset_delta);
+        put_nullable(batch, key);
+        put_nullable(batch, value);
+        varint::put(batch, count);
+        header_parts().for_each(|part| put_nullable(batch, part));
         self.records += 1;
         true
+    }
+
+    pub fn reserve(&mut self, bytes: usize) {
+        self.batch.reserve_exact(bytes);
+    }
+
+    /// The same for the same records, whatever their timestamp.
+    pub fn checksum_of_records(&self) -> u32 {
+        crc_fast::crc32_iscsi(&self.batch[HEADER_LEN..])
     }
 
     pub fn records(&self) -> u32 {
@@ -57,19 +79,8 @@ impl Builder {
     }
 }
 
-/// What follows a record's length.
-fn encode_body(offset_delta: u32, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[Header]) -> Vec<u8> {
-    let (attributes, timestamp_delta) = (0, 0);
-    let mut body = vec![attributes, timestamp_delta];
-    varint::put(&mut body, offset_delta.into());
-    put_nullable(&mut body, key);
-    put_nullable(&mut body, value);
-    varint::put(&mut body, headers.len() as i64);
-    for header in headers {
-        put_nullable(&mut body, Some(header.key.as_bytes()));
-        put_nullable(&mut body, header.value);
-    }
-    body
+fn nullable_len(bytes: Option<&[u8]>) -> usize {
+    bytes.map_or(varint::len(-1), |bytes| varint::len(bytes.len() as i64) + bytes.len())
 }
 
 fn put_nullable(out: &mut Vec<u8>, bytes: Option<&[u8]>) {

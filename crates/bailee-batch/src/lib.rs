@@ -3,8 +3,8 @@
 //! A batch is stored exactly as its producer encoded it, so whatever [`validate`] lets in is what
 //! consumers will parse. It therefore accepts only what Java, librdkafka and franz-go all read
 //! alike. [`write_for_delivery`] gives a stored batch its offsets, and cuts it down when the
-//! consumer was granted little of it. [`read_records`] and [`Builder`] let the broker look inside a
-//! batch and write one of its own.
+//! consumer was granted little of it. [`read_records`], [`Unpacked`] and [`Builder`] let the broker
+//! look inside a batch and write one of its own.
 //!
 //! No input causes a panic. There is no compressor here, and no support for the message sets of
 //! magic 0 and 1.
@@ -17,6 +17,7 @@ mod error;
 mod header;
 mod read;
 mod record;
+mod unpack;
 mod validate;
 mod varint;
 
@@ -26,4 +27,5 @@ pub use delivery::write_for_delivery;
 pub use due::DELIVER_AT;
 pub use error::Error;
 pub use read::{Header, Record, read_records};
+pub use unpack::{SharedRecord, Unpacked};
 pub use validate::{Limits, Summary, validate};

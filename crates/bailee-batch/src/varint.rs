@@ -32,8 +32,17 @@ fn take_unsigned<const BITS: u32>(input: &mut &[u8]) -> Option<u64> {
     None
 }
 
+/// How many bytes [`put`] appends.
+pub(crate) fn len(value: i64) -> usize {
+    (zigzag(value) | 1).ilog2() as usize / 7 + 1
+}
+
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
 pub(crate) fn put(out: &mut Vec<u8>, value: i64) {
-    let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    let mut zigzag = zigzag(value);
     while zigzag >= 0x80 {
         out.push(zigzag as u8 | 0x80);
         zigzag >>= 7;

@@ -27,6 +27,24 @@ impl Broker {
         group: &str,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<TopicProgress>, Refusal> {
+        self.read_progress(group, wanted, false).await
+    }
+
+    /// The same with each oldest waiting record, and for partitions that the group has yet to begin.
+    pub async fn detailed_progress(
+        &self,
+        group: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<TopicProgress>, Refusal> {
+        self.read_progress(group, wanted, true).await
+    }
+
+    async fn read_progress(
+        &self,
+        group: &str,
+        wanted: impl Fn(&str) -> bool,
+        with_ages: bool,
+    ) -> Result<Vec<TopicProgress>, Refusal> {
         let (mut topics, mut by_coordinator) = (BTreeMap::new(), BTreeMap::<_, Vec<TopicId>>::new());
         let group = self.node.catalogue(|catalogue| {
             let (id, group) = catalogue.group(group).ok()?;
@@ -43,13 +61,18 @@ impl Broker {
         });
         let Some(group) = group else { return Ok(Vec::new()) };
         let reads = by_coordinator.into_iter().map(|(coordinator, topics)| {
-            self.node
-                .ask::<_, GroupProgress>(coordinator, move || ReadProgress { group, topics: topics.clone() })
+            self.node.ask::<_, GroupProgress>(coordinator, move || ReadProgress {
+                group,
+                topics: topics.clone(),
+                with_ages,
+            })
         });
         for progress in
             within(HOLD, try_join_all(reads)).await?.into_iter().flat_map(|found| found.partitions)
         {
-            if let Some(topic) = topics.get_mut(&progress.partition.topic) {
+            if let Some(topic) =
+                topics.get_mut(&progress.partition.topic).filter(|_| progress.begun || with_ages)
+            {
                 topic.partitions.insert(progress.partition.index, Some(progress));
             }
         }

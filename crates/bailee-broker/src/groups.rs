@@ -2,17 +2,20 @@
 
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
-use bailee_core::group::check_heartbeat;
+use bailee_core::group::{check_group_name, check_heartbeat};
 use bailee_proto::{
-    Assignor, CoordinatorId, DeleteGroup, GroupRow, Heartbeat, MemberKey, MemberRow, Reason, Refusal,
-    Standing, TopicId,
+    Assignor, CoordinatorId, DeleteGroup, GroupId, GroupRow, Heartbeat, MemberKey, MemberRow, Reason,
+    Refusal, Standing, TopicId,
 };
+use itertools::Itertools;
 
 use crate::{Broker, Client};
 
 pub struct GroupListing {
     pub name: String,
-    pub has_members: bool,
+    pub members: usize,
+    pub topics: Vec<String>,
+    pub is_paused: bool,
 }
 
 pub struct GroupDescription {
@@ -63,12 +66,14 @@ impl Broker {
     pub async fn list_groups(&self) -> Result<Vec<GroupListing>, Refusal> {
         self.catch_up().await?;
         Ok(self.node.catalogue(|catalogue| {
-            let list = |(&id, group): (_, &GroupRow)| GroupListing {
-                name: group.name.clone(),
-                has_members: catalogue.members(id).next().is_some(),
-            };
-            catalogue.groups().map(list).collect()
+            catalogue.groups().map(|(&id, group)| list(catalogue, id, group)).collect()
         }))
+    }
+
+    pub async fn find_group(&self, name: &str) -> Result<GroupListing, Refusal> {
+        check_group_name(name)?;
+        self.catch_up().await?;
+        self.node.catalogue(|catalogue| catalogue.group(name).map(|(id, group)| list(catalogue, id, group)))
     }
 
     /// Its offsets and dead letters go with it.
@@ -76,6 +81,16 @@ impl Broker {
         self.catch_up().await?;
         self.node.catalogue(|catalogue| catalogue.group(name).map(drop))?;
         self.change_catalogue(DeleteGroup { group: name.to_owned() }).await
+    }
+}
+
+fn list(catalogue: &GroupMachine, id: GroupId, group: &GroupRow) -> GroupListing {
+    let topics = group.topics.iter().filter_map(|&topic| Some(catalogue.topic(topic).ok()?.name.clone()));
+    GroupListing {
+        name: group.name.clone(),
+        members: catalogue.members(id).count(),
+        topics: topics.sorted().collect(),
+        is_paused: catalogue.rules(&group.name).paused,
     }
 }
 

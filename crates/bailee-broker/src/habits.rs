@@ -25,6 +25,8 @@ pub struct Habits {
     /// It may queue its request for Metadata at a dead home, and asks another node only after a
     /// second, or when a connection closes.
     pub waits_for_dead_home: bool,
+    /// It asks for just as many records as it has room for, so its pace need not be guessed.
+    pub gives_credit: bool,
 }
 
 /// The sessions that have been prompted, by holder and token.

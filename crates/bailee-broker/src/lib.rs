@@ -11,16 +11,22 @@ mod drain;
 mod group_offsets;
 mod groups;
 mod habits;
+mod in_flight;
 mod metadata;
 mod offsets;
+mod peek;
 mod produce;
 mod read;
 mod routing;
+mod selection;
+mod send;
 mod settings;
 mod share;
+mod status;
 mod topics;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use bailee_cluster::{Node, blocking, within};
 use bailee_proto::{Call, CoordinatorId, Posted, Reason, Refusal};
@@ -28,17 +34,22 @@ use tokio::sync::Semaphore;
 
 pub use bailee_cluster::HOLD;
 pub use client::{Client, Listener};
-pub use dead_letters::{DeadCursor, DeadLetters, DeadPage, DeadSelection, RecordRange};
 pub use group_offsets::TopicProgress;
 pub use groups::{GroupDescription, GroupListing, MemberDescription};
 pub use habits::Habits;
+pub use in_flight::{InFlight, ResetTarget};
 pub use metadata::{Roster, TopicDescription};
 pub use offsets::{Found, Landmark};
 pub use produce::NewBatch;
 pub use read::{LEADER_EPOCH, LogRecords, ReadRequest};
 pub use routing::{PartitionRef, TopicRef};
+pub use selection::{Cursor, MAX_PAGE, Page, RecordRange, RecordSelection};
+pub use send::{NewRecord, Sent};
 pub use settings::{Described, Resource, Settings, Source, Value};
-pub use share::{Delivery, Fetch, ShareRequest, ShareResponse};
+pub use share::{
+    Delivery, EarlierLocks, Enrolment, Fetch, Parcel, Parcels, ShareRequest, ShareResponse, Taking, Worker,
+};
+pub use status::{CoordinatorStatus, NodeStatus};
 pub use topics::NewTopic;
 
 /// How many large batches may be decompressed at once, which bounds the memory that takes.
@@ -50,6 +61,9 @@ pub struct Broker {
     members: client::Members,
     prompted: habits::Prompted,
     drain: drain::Drain,
+    stand_ins: share::StandIns,
+    /// Takes records without keys to each partition in turn.
+    unkeyed_sends: AtomicU64,
     sessions: Arc<Semaphore>,
     decompressions: Arc<Semaphore>,
 }
@@ -65,6 +79,8 @@ impl Broker {
             members: client::Members::default(),
             prompted: habits::Prompted::default(),
             drain: drain::Drain::default(),
+            stand_ins: share::StandIns::default(),
+            unkeyed_sends: AtomicU64::new(0),
             sessions,
             decompressions,
         })

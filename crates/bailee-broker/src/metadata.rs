@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bailee_cluster::Placement;
 use bailee_core::GroupMachine;
-use bailee_core::group::coordinator_of;
 use bailee_proto::{Address, NodeId, NodeRow, PartitionId, Reason, Refusal, TopicId, TopicRow};
 use futures::StreamExt;
 
@@ -83,10 +82,7 @@ impl Broker {
 
     /// Which real nodes have the partition.
     pub fn placement(&self, partition: PartitionId) -> Option<Placement> {
-        let find = |catalogue: &GroupMachine| {
-            coordinator_of(catalogue.topic(partition.topic).ok()?, partition.index)
-        };
-        Some(self.node.placement(self.node.catalogue(find)?))
+        Some(self.node.placement(self.node.catalogue(|catalogue| catalogue.coordinator_of(partition))?))
     }
 
     /// With `create`, a missing topic is created if the broker allows that.
@@ -99,7 +95,11 @@ impl Broker {
         futures::stream::iter(described).buffered(CONCURRENT_CREATIONS).collect().await
     }
 
-    async fn describe_topic(&self, topic: TopicRef<'_>, create: bool) -> Result<TopicDescription, Refusal> {
+    pub async fn describe_topic(
+        &self,
+        topic: TopicRef<'_>,
+        create: bool,
+    ) -> Result<TopicDescription, Refusal> {
         let describe = || self.node.catalogue(|catalogue| topic.find(catalogue).map(TopicDescription::from));
         let name = match (describe(), topic) {
             (Err(refusal), TopicRef::Name(name))

@@ -78,7 +78,11 @@ impl Broker {
         }
     }
 
-    async fn locate(&self, coordinator: CoordinatorId, probes: Vec<Probe>) -> Result<Vec<LogSlice>, Refusal> {
+    pub(crate) async fn locate(
+        &self,
+        coordinator: CoordinatorId,
+        probes: Vec<Probe>,
+    ) -> Result<Vec<LogSlice>, Refusal> {
         let LogSlices { slices } =
             within(HOLD, self.node.ask(coordinator, || Locate { probes: probes.clone() })).await?;
         Ok(slices)

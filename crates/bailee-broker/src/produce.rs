@@ -15,7 +15,7 @@ use crate::{Broker, PartitionRef};
 /// librdkafka cannot read a zstd batch that inflates to much more than this.
 const MAX_DECOMPRESSED_BYTES: usize = 32_000_000;
 /// A batch that inflates to more than this is checked off the runtime's threads.
-const INLINE_DECOMPRESSED_BYTES: usize = 256 << 10;
+pub(crate) const INLINE_DECOMPRESSED_BYTES: usize = 256 << 10;
 /// After so many large batches of one request have failed their check, its others are not inflated.
 const MAX_COSTLY_REFUSALS: u32 = 2;
 
@@ -83,7 +83,7 @@ impl Broker {
             (layers.amount(&table::MAX_BATCH_BYTES) as usize, layers.amount(&table::MAX_TIME_AHEAD_MS))
         });
         let summary = self.validate(data, max_batch_bytes, costly_refusals).await?;
-        let Summary { records, max_timestamp, latest_due_ms, .. } = summary;
+        let max_timestamp = summary.max_timestamp;
         if summary.transactional {
             return Err(Reason::InvalidBatch.because("transactions are not supported"));
         }
@@ -93,16 +93,7 @@ impl Broker {
                 "timestamp {max_timestamp} is more than message.timestamp.after.max.ms ({max_ahead_ms}) ahead"
             )));
         }
-        let sequence = u64::try_from(summary.producer_id).ok().map(|producer| Sequence {
-            producer,
-            epoch: summary.producer_epoch as u32,
-            first: summary.base_sequence as u32,
-        });
-        let (partition, bytes) = (route.partition, data.len() as u32);
-        Ok((
-            route.coordinator,
-            Append { partition, records, bytes, max_timestamp, sequence, copy: None, latest_due_ms },
-        ))
+        Ok((route.coordinator, append_of(route, data, summary)))
     }
 
     async fn validate(
@@ -126,6 +117,18 @@ impl Broker {
             self.decompressing(move || bailee_batch::validate(&data, &limits(MAX_DECOMPRESSED_BYTES)));
         checked.await.inspect_err(|_| *costly_refusals += 1)
     }
+}
+
+pub(crate) fn append_of(route: Route, data: &Bytes, summary: Summary) -> Append {
+    let Summary { records, max_timestamp, latest_due_ms, .. } = summary;
+    let sequence = u64::try_from(summary.producer_id).ok().map(|producer| Sequence {
+        producer,
+        epoch: summary.producer_epoch as u32,
+        first: summary.base_sequence as u32,
+        checksum: None,
+    });
+    let (partition, bytes) = (route.partition, data.len() as u32);
+    Append { partition, records, bytes, max_timestamp, sequence, copy: None, latest_due_ms }
 }
 
 pub(crate) fn refusal(error: bailee_batch::Error) -> Refusal {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
-use bailee_batch::Record;
+use bailee_batch::{Record, SharedRecord, Unpacked};
 use bailee_cluster::{HOLD, within};
 use bailee_proto::{
-    BatchId, CoordinatorId, IndexedBatch, LogCursor, LogSlice, LogSlices, PartitionId, ReadLogs, Reason,
-    Refusal,
+    BatchId, CoordinatorId, Grant, GrantedRange, IndexedBatch, LogCursor, LogSlice, LogSlices, PartitionId,
+    ReadLogs, Reason, Refusal,
 };
 use bytes::{Bytes, BytesMut};
 use futures::future::select_all;
@@ -18,6 +18,8 @@ use crate::{Broker, PartitionRef, produce};
 
 /// The most that one response is filled to, whatever a client allows. Its first batch may exceed it.
 pub(crate) const MAX_RESPONSE_BYTES: u32 = 16 << 20;
+/// What a message of loose records is filled to. gRPC clients take 4 MB by default.
+pub(crate) const MESSAGE_BYTES: usize = 1 << 20;
 /// A leader cannot tell that a reader has left, so a longer wait is cut to this.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 /// A partition's coordinator never changes and its offsets never go back, so it has one epoch.
@@ -90,7 +92,7 @@ impl Broker {
         results
     }
 
-    async fn find_batches(
+    pub(crate) async fn find_batches(
         &self,
         coordinator: CoordinatorId,
         cursors: &[LogCursor],
@@ -119,7 +121,8 @@ impl Broker {
             offsets: slice.batches.iter().map(IndexedBatch::offsets).collect(),
             batches: &slice.batches,
         });
-        let records = self.load(coordinator, &selections.collect::<Vec<_>>(), Vec::new()).await?;
+        let selections: Vec<_> = selections.collect();
+        let records = encode(&selections, self.load(coordinator, &selections, Vec::new()).await?)?;
         let result = |(slice, batches): (LogSlice, _)| {
             let LogSlice { refusal, start_offset, end_offset, .. } = slice;
             refusal.map_or(Ok(LogRecords { start_offset, end_offset, batches }), Err)
@@ -145,19 +148,46 @@ impl Broker {
         .await
     }
 
-    /// The record batches to send for each selection. `stored` has all of their batches, or none.
+    pub(crate) async fn unpack(&self, batch: &Bytes, first_offset: u64) -> Result<Unpacked, Refusal> {
+        match Unpacked::new(batch, first_offset, produce::INLINE_DECOMPRESSED_BYTES) {
+            Err(bailee_batch::Error::TooLarge { .. }) => {
+                let batch = batch.clone();
+                self.decompressing(move || Unpacked::new(&batch, first_offset, usize::MAX)).await
+            }
+            unpacked => unpacked.map_err(produce::refusal),
+        }
+    }
+
+    /// The selections' batches, as they are stored. `carried` has all of them, or none.
     pub(crate) async fn load(
         &self,
         coordinator: CoordinatorId,
         selections: &[Selection<'_>],
-        mut stored: Vec<Bytes>,
+        carried: Vec<Bytes>,
     ) -> Result<Vec<Bytes>, Refusal> {
         let ids: Vec<_> = selections.iter().flat_map(Selection::batch_ids).collect();
-        if stored.len() != ids.len() {
-            stored = within(HOLD, self.node.read_batches(coordinator, &ids)).await?;
+        if carried.len() == ids.len() {
+            return Ok(carried);
         }
-        let mut stored = stored.into_iter();
-        selections.iter().map(|selection| selection.encode(&mut stored)).collect()
+        within(HOLD, self.node.read_batches(coordinator, &ids)).await
+    }
+}
+
+/// The record batches to send for each selection, given what [`Broker::load`] gave.
+pub(crate) fn encode(selections: &[Selection], stored: Vec<Bytes>) -> Result<Vec<Bytes>, Refusal> {
+    let mut stored = stored.into_iter();
+    selections.iter().map(|selection| selection.encode(&mut stored)).collect()
+}
+
+/// About what a loose record takes in a message.
+pub(crate) fn weigh(record: &SharedRecord) -> usize {
+    record.bytes() + 24 + 8 * record.headers.len()
+}
+
+impl<'a> From<&'a Grant> for Selection<'a> {
+    fn from(grant: &'a Grant) -> Self {
+        let offsets = grant.ranges.iter().map(GrantedRange::offsets).collect();
+        Self { partition: grant.partition, offsets, batches: &grant.batches }
     }
 }
 

@@ -14,6 +14,9 @@ pub struct Config {
     pub advertised: Address,
     /// The same for the clients of its second listener, if it has one.
     pub internal_advertised: Option<Address>,
+    /// The same two for the API port.
+    pub api_advertised: Option<Address>,
+    pub internal_api_advertised: Option<Address>,
     /// For a cluster that this node founds.
     pub share_coordinators: u32,
     /// In force for the whole cluster while this node leads the group coordinator.

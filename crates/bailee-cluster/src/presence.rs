@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bailee_core::GroupMachine;
-use bailee_proto::{BuryNode, CoordinatorId, Fitness, NodeRow, Refusal, RegisterNode};
+use bailee_proto::{BuryNode, CoordinatorId, Fitness, Refusal, RegisterNode};
 
 use crate::{HOLD, Node};
 
@@ -36,10 +36,7 @@ pub(crate) async fn keep(node: Arc<Node>) {
             continue;
         }
         register(&node).await;
-        tracing::info!(
-            address = format!("{}:{}", node.config.advertised.host, node.config.advertised.port),
-            "serving"
-        );
+        tracing::info!(address = node.config.advertised.to_string(), "serving");
         node.serving.send_replace(true);
         tokio::select! {
             () = stay_registered(&node) => {}
@@ -51,15 +48,17 @@ pub(crate) async fn keep(node: Arc<Node>) {
 }
 
 fn must_register(node: &Node, catalogue: &GroupMachine) -> bool {
-    let RegisterNode { node: id, address, internal_address } = registration(node);
-    let listing = (id, &NodeRow { address, internal_address, alive: true });
-    !node.is_draining() && !catalogue.living_nodes().any(|listed| listed == listing)
+    !node.is_draining() && catalogue.node(node.id()) != Some(&registration(node).into())
 }
 
 fn registration(node: &Node) -> RegisterNode {
-    let (address, internal_address) =
-        (node.config.advertised.clone(), node.config.internal_advertised.clone());
-    RegisterNode { node: node.id(), address, internal_address }
+    RegisterNode {
+        node: node.id(),
+        address: node.config.advertised.clone(),
+        internal_address: node.config.internal_advertised.clone(),
+        api_address: node.config.api_advertised.clone(),
+        internal_api_address: node.config.internal_api_advertised.clone(),
+    }
 }
 
 async fn register(node: &Node) {

@@ -59,6 +59,8 @@ calls! {
     ClearCopies -> Done,
     Admit -> Done,
     SettleDead -> DeadSettled,
+    Judge -> Worked,
+    Purge -> Purged,
     Withdrawn -> Done,
     Configure -> Done,
     RegisterNode -> Done,
@@ -82,11 +84,13 @@ calls! {
 }
 answers!(Done, Appended, Worked, Posted, ProducerId, Standing, SessionOpened, LogSlices, ReadPoint);
 answers!(Delivered, Trimmed, GroupProgress, Holders, DeadSettled, DeadRanges, Permits);
+answers!(Purged, HeldRanges, Replication);
 wrap!(Outcome in outcome: Refusal);
 wrap!(Effect in effect: OpenPartitions, DropTopic, SetRules, OpenWindows, ReleaseHolder);
 wrap!(Effect in effect: ResetWindows, DropWindows, DropGroup);
 wrap!(Question in question: Submit, Wait, CancelWait, Heartbeat, Vanished, ReadIndex, ReadLogs);
 wrap!(Question in question: Locate, ReadProgress, ReadHolders, ReadDead, TakePermits, ReturnPermits);
+wrap!(Question in question: ReadHeld, ReadReplication);
 wrap!(Frame in frame: Greeting, Pulse, Request, Response);
 
 impl<A: Answer> From<Result<A, Refusal>> for Outcome {
@@ -113,5 +117,12 @@ impl std::error::Error for Refusal {}
 impl fmt::Display for Proposal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "a round with {} batches", self.batches.len())
+    }
+}
+
+impl From<RegisterNode> for NodeRow {
+    fn from(register: RegisterNode) -> Self {
+        let RegisterNode { node: _, address, internal_address, api_address, internal_api_address } = register;
+        Self { address, internal_address, api_address, internal_api_address, alive: true }
     }
 }

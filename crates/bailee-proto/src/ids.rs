@@ -3,7 +3,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::{BatchId, CoordinatorId, LogId, NodeId, PartitionId, Position, ReplicaId, SlottedBatch, TopicId};
+use crate::{
+    Address, BatchId, CoordinatorId, LogId, NodeId, PartitionId, Position, ReplicaId, SlottedBatch, TopicId,
+};
 
 macro_rules! display_id {
     ($($id:ident),+) => {$(
@@ -16,6 +18,14 @@ macro_rules! display_id {
 }
 
 display_id!(NodeId, CoordinatorId);
+
+/// `HOST:PORT`, with an IPv6 address in brackets.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
 
 impl CoordinatorId {
     pub const GROUP: Self = Self { id: 0 };

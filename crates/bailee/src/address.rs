@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::str::FromStr;
 
 use bailee_kafka::VIRTUAL_BROKER_ID;
-use bailee_proto::NodeId;
+use bailee_proto::{Address, NodeId};
 
 /// `HOST:PORT`, with an IPv6 address in brackets.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,8 +57,13 @@ impl FromStr for HostPort {
 
 impl fmt::Display for HostPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        Address::from(self.clone()).fmt(f)
+    }
+}
+
+impl From<HostPort> for Address {
+    fn from(HostPort { host, port }: HostPort) -> Self {
+        Self { host, port: port.into() }
     }
 }
 

@@ -22,6 +22,7 @@ pub struct Options {
     pub internal_advertise: Option<HostPort>,
     peer_listen: Option<HostPort>,
     pub api_listen: HostPort,
+    pub api_advertise: Option<HostPort>,
     peers: Option<BTreeMap<NodeId, HostPort>>,
     pub log_level: LevelFilter,
     pub settings: Settings,
@@ -38,6 +39,7 @@ impl Default for Options {
             internal_advertise: None,
             peer_listen: None,
             api_listen: HostPort::loopback(API_PORT),
+            api_advertise: None,
             peers: None,
             log_level: LevelFilter::INFO,
             settings: Settings::default(),
@@ -47,7 +49,7 @@ impl Default for Options {
 
 impl Options {
     /// The names that are also flags. Every other is a broker setting.
-    pub const FLAGS: [&str; 10] = [
+    pub const FLAGS: [&str; 11] = [
         "node-id",
         "data-dir",
         "listen",
@@ -56,6 +58,7 @@ impl Options {
         "internal-advertise",
         "peer-listen",
         "api-listen",
+        "api-advertise",
         "peers",
         "log-level",
     ];
@@ -72,6 +75,7 @@ impl Options {
             "internal-advertise" => self.internal_advertise = Some(value.parse::<HostPort>()?.dialable()?),
             "peer-listen" => self.peer_listen = Some(value.parse()?),
             "api-listen" => self.api_listen = value.parse()?,
+            "api-advertise" => self.api_advertise = Some(value.parse::<HostPort>()?.dialable()?),
             "peers" => self.peers = Some(parse_peers(value)?),
             "log-level" => {
                 self.log_level = value

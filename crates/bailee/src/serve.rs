@@ -51,10 +51,20 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let peers = listen("--peer-listen", &options.peer_listen()).await?;
     let api = listen("--api-listen", &options.api_listen).await?;
     let folder = Folder::claim(&options.data_dir, options.node_id())?;
+    let kafka = advertised(&options.advertise, &options.listen, &clients[0].1)?;
+    // An API port on every interface is reached under the same names as the Kafka ports.
+    let (api_port, is_everywhere) = (api.local_addr()?.port(), options.api_listen.is_wildcard());
+    let beside = |kafka: &Address| HostPort { host: kafka.host.clone(), port: api_port };
+    let api_advertise = options.api_advertise.clone().or(is_everywhere.then(|| beside(&kafka)));
     let config = Config {
         node: options.node_id(),
         seeds: options.seeds(),
-        advertised: advertised(&options.advertise, &options.listen, &clients[0].1)?,
+        api_advertised: Some(advertised(&api_advertise, &options.api_listen, &api)?),
+        internal_api_advertised: internal_advertised
+            .as_ref()
+            .filter(|_| is_everywhere)
+            .map(|it| beside(it).into()),
+        advertised: kafka,
         internal_advertised,
         share_coordinators: SHARE_COORDINATORS,
         group_policy: options.settings.group_policy,
@@ -76,7 +86,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let mut node = Box::pin(node);
     let result = tokio::select! {
         result = &mut node => result,
-        result = bailee_api::serve(api, slot.clone()) => result.context("the API port failed"),
+        result = bailee_api::serve(connections(api), slot.clone()) => result.context("the API port failed"),
         () = drain(&mut signals, &slot) => Ok(()),
     };
     match slot.get() {
@@ -110,7 +120,7 @@ fn start_logging(level: LevelFilter) {
     tracing_subscriber::registry().with(format.with_ansi(io::stderr().is_terminal())).with(filter).init();
 }
 
-fn stop_signals() -> io::Result<impl Stream<Item = ()> + Unpin> {
+pub fn stop_signals() -> io::Result<impl Stream<Item = ()> + Unpin> {
     let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     Ok(futures::stream::poll_fn(move |context| {
         signals
@@ -159,7 +169,7 @@ fn connections(listener: TcpListener) -> impl Stream<Item = io::Result<TcpStream
 }
 
 fn advertised(chosen: &Option<HostPort>, listen: &HostPort, listener: &TcpListener) -> io::Result<Address> {
-    let HostPort { host, port } = match chosen {
+    let address = match chosen {
         Some(advertised) => advertised.clone(),
         None => {
             // As Kafka does.
@@ -171,5 +181,5 @@ fn advertised(chosen: &Option<HostPort>, listen: &HostPort, listener: &TcpListen
             }
         }
     };
-    Ok(Address { host, port: port.into() })
+    Ok(address.into())
 }

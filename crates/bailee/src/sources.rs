@@ -45,9 +45,12 @@ pub struct Flags {
     /// For the other nodes [default: 127.0.0.1, on this node's port in --peers or else 9093]
     #[arg(long, value_name = "HOST:PORT")]
     peer_listen: Option<String>,
-    /// For /healthz, /readyz and /routez [default: 127.0.0.1:9094]
+    /// For gRPC, the command line and health checks [default: 127.0.0.1:9094]
     #[arg(long, value_name = "HOST:PORT")]
     api_listen: Option<String>,
+    /// Where native clients fail over to this node [default: as --api-listen]
+    #[arg(long, value_name = "HOST:PORT")]
+    api_advertise: Option<String>,
     /// Every founding node's peer address, this one's too [default: this node alone]
     #[arg(long, value_name = "ID=HOST:PORT,...")]
     peers: Option<String>,
@@ -134,6 +137,7 @@ fn from_flags(flags: Flags) -> Result<Vec<Given>, String> {
         internal_advertise,
         peer_listen,
         api_listen,
+        api_advertise,
         peers,
         log_level,
         set,
@@ -148,6 +152,7 @@ fn from_flags(flags: Flags) -> Result<Vec<Given>, String> {
         internal_advertise,
         peer_listen,
         api_listen,
+        api_advertise,
         peers,
         log_level,
     ];

@@ -14,6 +14,8 @@ use crate::routing::Route;
 
 /// Of a batch of several copies. Larger ones would only be cut down again for delivery.
 const TARGET_BATCH_BYTES: usize = 256 << 10;
+/// The header for what a native worker said of the record.
+const REASON: &str = "bailee-reason";
 
 pub(super) struct Destination {
     pub group: GroupId,
@@ -90,7 +92,7 @@ impl<'a> Copier<'a> {
             self.broker.node.catalogue(|catalogue| Some(catalogue.topic(self.from.topic).ok()?.name.clone()));
         // Deleting a topic deletes its dead letters.
         let Some(topic_name) = name else { return Ok(()) };
-        for &(number, row) in rows {
+        for &(number, ref row) in rows {
             for offset in
                 row.dead.offsets.offsets().filter(|&offset| Some(CopyPlace { number, offset }) > copied)
             {
@@ -98,7 +100,7 @@ impl<'a> Copier<'a> {
                     self.open(offset).await?;
                 }
                 let place = CopyPlace { number, offset };
-                while !self.push(place, &row, &topic_name) {
+                while !self.push(place, row, &topic_name) {
                     self.send().await?;
                 }
             }
@@ -147,7 +149,11 @@ impl<'a> Copier<'a> {
         let Original { key, value, headers } =
             originals.get((place.offset - offsets.start) as usize).unwrap_or(&blank);
         let own = headers.iter().map(|(key, value)| Header { key, value: value.as_deref() });
-        let (key, value, headers) = (key.as_deref(), value.as_deref(), own.chain(kafkas).collect::<Vec<_>>());
+        let reason =
+            row.dead.reason.iter().map(|reason| Header { key: REASON, value: Some(reason.as_bytes()) });
+        let added: Vec<_> = kafkas.into_iter().chain(reason).collect();
+        let (key, value, headers) =
+            (key.as_deref(), value.as_deref(), own.chain(added.clone()).collect::<Vec<_>>());
 
         let max_bytes = self.destination.max_batch_bytes;
         if let Some((builder, _, last)) = &mut self.pending {
@@ -158,7 +164,7 @@ impl<'a> Copier<'a> {
         let mut builder = Builder::new(self.timestamp);
         // As in Kafka, a record that is too large for the topic leaves only its headers there.
         let pushed = builder.try_push(key, value, &headers, max_bytes)
-            || builder.try_push(None, None, &kafkas, usize::MAX);
+            || builder.try_push(None, None, &added, usize::MAX);
         self.pending = Some((builder, place, place));
         pushed
     }

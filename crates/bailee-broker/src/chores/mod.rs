@@ -35,6 +35,7 @@ impl Broker {
         let replicas = self.node.share_replicas().collect_vec();
         let mut chores = FuturesUnordered::new();
         chores.extend([self.enforce_retention(&replicas).boxed(), self.watch_disk(&replicas).boxed()]);
+        chores.push(self.retire_idle_stand_ins().boxed());
         for replica in &replicas {
             chores.push(self.admit_records(replica).boxed());
             chores.push(self.start_windows_by_time(replica).boxed());

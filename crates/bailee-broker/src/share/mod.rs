@@ -2,7 +2,11 @@
 
 mod fetch;
 mod pace;
+mod parcels;
 mod session;
+mod stand_ins;
+mod verdicts;
+mod worker;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,18 +14,21 @@ use std::time::Duration;
 use bailee_cluster::{HOLD, within};
 use bailee_core::group::{check_group_name, check_member_id};
 use bailee_proto::{
-    Ack, Acquire, Budget, CoordinatorId, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal, Reason,
-    Refusal, Work, Worked,
+    Ack, Acquire, Budget, CoordinatorId, Grant, GrantedRange, PartitionAcks, PartitionId, PartitionRefusal,
+    Reason, Refusal, Work, Worked,
 };
 use bytes::Bytes;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use self::fetch::{MAX_WAIT, Poll};
+use self::fetch::{Haul, MAX_WAIT, Poll};
+pub use self::parcels::{Parcel, Parcels};
 use self::session::{CLOSE, OPEN};
 pub(crate) use self::session::{LiveSession, is_current};
+pub(crate) use self::stand_ins::StandIns;
+pub use self::worker::{EarlierLocks, Enrolment, Taking, Worker};
 use crate::client::MemberName;
-use crate::{Broker, Client, drain};
+use crate::{Broker, Client, drain, read};
 
 /// Of one request. A member's locks are far fewer, and the rest would only swell the log.
 const MAX_ACK_RANGES: usize = 200_000;
@@ -147,13 +154,15 @@ impl Client {
         let (has_acks, moved) = (!acks.is_empty(), &self.broker.drain.moved);
         let wait = fetch.as_ref().filter(|fetch| fetch.budget.records > 0).map(|fetch| fetch.wait);
         let poll = match fetch.filter(|_| !moved.is_cancelled() || live.may_be_owed_a_grant()) {
-            Some(fetch) => Poll::begin(self, live, &name.0, fetch, &mut response).await,
+            Some(fetch) => Poll::begin(self, live, &name.0, fetch, &mut response.refused_fetches).await,
             None => None,
         };
         let rider = poll.as_ref().and_then(Poll::first_try);
         let granted = self.broker.acknowledge(live, acks, rider, &mut response).await?;
-        if let Some(poll) = poll {
-            poll.finish(granted, &mut response).await?;
+        if let Some(poll) = poll
+            && let Some(haul) = poll.finish(granted, &mut response.refused_fetches).await?
+        {
+            response.add(haul);
         }
         if response.lock_ms == 0 {
             response.lock_ms = self.broker.node.catalogue(|catalogue| catalogue.rules(&name.0).lock_ms);
@@ -163,6 +172,23 @@ impl Client {
             send_away(self, live, if has_acks { Duration::ZERO } else { wait }, &mut response).await;
         }
         Ok(response)
+    }
+}
+
+impl ShareResponse {
+    /// No range is sent without its records, because Java would answer with a gap.
+    fn add(&mut self, Haul { grants, stored, lock_ms }: Haul) {
+        match read::encode(&grants.iter().map(Into::into).collect::<Vec<_>>(), stored) {
+            Ok(encoded) => {
+                let deliver =
+                    |(Grant { partition, ranges, .. }, batches)| Delivery { partition, ranges, batches };
+                (self.lock_ms, self.deliveries) =
+                    (lock_ms, grants.into_iter().zip(encoded).map(deliver).collect());
+            }
+            Err(refusal) => {
+                self.refused_fetches.extend(refuse_each(grants.iter().map(|it| it.partition), &refusal))
+            }
+        }
     }
 }
 
@@ -201,7 +227,7 @@ impl Broker {
             let acquire = rider.take_if(|(to, _)| *to == coordinator).map(|(_, acquire)| acquire);
             let (partitions, has_rider): (Vec<_>, _) =
                 (acks.iter().map(|acks| acks.partition).collect(), acquire.is_some());
-            let work = Work { session: live.session, acks, acquire };
+            let work = Work { session: live.session, acks, acquire, ..Work::default() };
             async move { (partitions, has_rider, within(HOLD, self.node.call(coordinator, work)).await) }
         });
         let mut granted = None;

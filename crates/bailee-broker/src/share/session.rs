@@ -9,8 +9,8 @@ use std::sync::Arc;
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
 use bailee_proto::{
-    ChangeSession, CoordinatorId, EndSession, Ending, MemberKey, OpenSession, PartitionId, Reason, Refusal,
-    Session, SessionOpened,
+    ChangeSession, CoordinatorId, EndSession, Ending, MemberKey, OpenSession, PartitionId, PartitionSet,
+    Reason, Refusal, Session, SessionOpened,
 };
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
@@ -74,6 +74,24 @@ impl LiveSession {
         (progress.partitions.iter().copied().collect(), progress.interrupt.clone())
     }
 
+    /// Gives the session other partitions, at this node alone.
+    pub(super) fn assign(&self, partitions: BTreeSet<PartitionId>) {
+        let mut progress = self.progress.lock();
+        if progress.partitions != partitions {
+            progress.partitions = partitions;
+            progress.interrupt.cancel();
+        }
+    }
+
+    /// Ends the wait of the latest fetch.
+    pub(super) fn interrupt(&self) {
+        self.progress.lock().interrupt.cancel();
+    }
+
+    pub(super) fn interrupted(&self) -> impl Future<Output = ()> + use<> {
+        self.progress.lock().interrupt.clone().cancelled_owned()
+    }
+
     fn advance(&self, epoch: i32) -> Result<(), Refusal> {
         let mut progress = self.progress.lock();
         if epoch == CLOSE {
@@ -104,7 +122,13 @@ impl Client {
                 self.attach(name)?;
                 live
             }
-            _ => self.open_session(name, epoch, fetch.filter(|_| epoch == OPEN), seat).await?,
+            _ => {
+                let first_fetch = fetch.filter(|_| epoch == OPEN);
+                let added = first_fetch.map(|fetch| fetch.applied_to(&BTreeSet::new())).transpose()?;
+                let partitions = added.map(|added| added.into_iter().flatten().collect());
+                let restart = epoch == OPEN || self.habits().forgets_acks_on_reconnect;
+                self.open_session(name, epoch, partitions, restart, seat).await?
+            }
         };
         let changed =
             fetch.filter(|_| epoch > OPEN).map(|fetch| fetch.applied_to(&live.progress.lock().partitions));
@@ -133,12 +157,13 @@ impl Client {
         Ok(!(is_fetch && reconnected && self.habits().forgets_acks_on_reconnect))
     }
 
-    /// Opens the session with its first fetch, or else adopts it.
-    async fn open_session(
+    /// Opens the session on its first partitions, or else adopts it.
+    pub(super) async fn open_session(
         &self,
         name: &MemberName,
         epoch: i32,
-        first_fetch: Option<&Fetch>,
+        partitions: Option<PartitionSet>,
+        restart: bool,
         seat: Option<Arc<OwnedSemaphorePermit>>,
     ) -> Result<Arc<LiveSession>, Refusal> {
         let seat = seat.or_else(|| self.broker.sessions.clone().try_acquire_owned().ok().map(Arc::new));
@@ -148,9 +173,6 @@ impl Client {
             );
         }
         let (group, member) = name.clone();
-        let restart = epoch == OPEN || self.habits().forgets_acks_on_reconnect;
-        let partitions = first_fetch.map(|fetch| fetch.applied_to(&BTreeSet::new())).transpose()?;
-        let partitions = partitions.map(|added| added.into_iter().flatten().collect());
         let open = OpenSession { group, member: member.clone(), partitions, restart };
         let SessionOpened { session, partitions } =
             within(HOLD, self.broker.node.call(CoordinatorId::GROUP, open)).await?;
@@ -172,7 +194,7 @@ impl Client {
             return Err(Reason::FencedSession.because("the member opened a newer session meanwhile"));
         }
         if let Some(older) = current.replace(live.clone()) {
-            older.progress.lock().interrupt.cancel();
+            older.interrupt();
         }
         Ok(live)
     }

@@ -101,6 +101,7 @@ impl ShareDuties {
                     self.stirred.extend(machine.readers_of(append.partition.topic))
                 }
                 command::Kind::Work(work) => drop(self.stirred.insert(work.session.group)),
+                command::Kind::Judge(judge) => drop(self.stirred.insert(judge.group)),
                 command::Kind::Admit(admit) => drop(self.stirred.insert(admit.window.group)),
                 _ => self.stirred.extend(self.waiters.groups()),
             }
@@ -146,7 +147,7 @@ impl Duties for ShareDuties {
                 drop(reply.send(Done {}.into()));
                 recheck = Some(now.instant + WATCHER_HEAD_START);
             } else {
-                let work = Work { session: wait.session, acks: Vec::new(), acquire: Some(wait.acquire) };
+                let work = Work { session: wait.session, acquire: Some(wait.acquire), ..Work::default() };
                 round.push(Queued::own(work, Some(reply)));
             }
         }

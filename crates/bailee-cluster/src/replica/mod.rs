@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use bailee_core::{Fault, GroupMachine, Machine, Rows, ShareMachine};
 use bailee_proto::{
-    BatchId, CoordinatorId, Done, Grant, HandOver, Outcome, Question, ReadLogs, ReadPoint, StoredBatch,
-    StoredBatches, outcome, question, request, response,
+    BatchId, CoordinatorId, Done, Grant, HandOver, Outcome, Question, ReadLogs, ReadPoint, ReplicaLag,
+    Replication, StoredBatch, StoredBatches, outcome, question, request, response,
 };
 use bailee_store::{Batches, Log, Store};
 use bytes::Bytes;
@@ -148,9 +148,10 @@ impl Replica {
                 .clone()
                 .answer_from_state(move |machine, rows| Ok(machine.locate(rows, &locate)?.into()))
                 .boxed(),
-            Some(question::Kind::ReadProgress(read)) => {
-                self.clone().answer_from_state(move |machine, _| Ok(machine.progress(&read).into())).boxed()
-            }
+            Some(question::Kind::ReadProgress(read)) => self
+                .clone()
+                .answer_from_state(move |machine, rows| Ok(machine.progress(rows, &read)?.into()))
+                .boxed(),
             Some(question::Kind::ReadDead(read)) => self
                 .clone()
                 .answer_from_state(move |machine, rows| Ok(machine.read_dead(rows, &read)?.into()))
@@ -158,9 +159,26 @@ impl Replica {
             Some(question::Kind::ReadHolders(_)) => {
                 self.clone().answer_from_state(|machine, _| Ok(machine.holders().into())).boxed()
             }
+            Some(question::Kind::ReadHeld(read)) => {
+                let now = self.state.lock().coordinator.now();
+                self.clone().answer_from_state(move |machine, _| Ok(machine.held(&read, now).into())).boxed()
+            }
+            Some(question::Kind::ReadReplication(_)) => {
+                let replica = self.clone();
+                async move { replica.confirm_lead().await.and(replica.replication()).map(Into::into) }.boxed()
+            }
             Some(question) => self.inbox.ask(question).boxed(),
             None => futures::future::ready(None).boxed(),
         }
+    }
+
+    fn replication(&self) -> Option<Replication> {
+        let metrics = self.raft.metrics().borrow_watched().clone();
+        let last = metrics.last_log_index?;
+        let lags = metrics.replication?.into_iter().filter_map(|(replica, matched)| {
+            Some(ReplicaLag { node: replica.node(), entries: last.saturating_sub(matched?.index) })
+        });
+        Some(Replication { leader: metrics.id.node(), lags: lags.collect() })
     }
 
     /// For good. While a change of voters is half done, losing another would stop the group for ever.

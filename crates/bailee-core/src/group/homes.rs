@@ -16,6 +16,11 @@ impl GroupMachine {
         self.nodes.iter().filter(|(_, node)| node.alive).map(|(&id, node)| (id, node))
     }
 
+    /// As it last registered.
+    pub fn node(&self, node: NodeId) -> Option<&NodeRow> {
+        self.nodes.get(&node)
+    }
+
     /// Whether the node is alive or has slots, so that its death would change something.
     pub fn is_counted_on(&self, node: NodeId) -> bool {
         self.nodes.get(&node).is_some_and(|node| node.alive) || self.homes.get().slots.contains(&node)
@@ -37,8 +42,8 @@ impl GroupMachine {
         }
     }
 
-    pub(super) fn register_node(&mut self, RegisterNode { node, address, internal_address }: RegisterNode) {
-        self.nodes.insert(node, NodeRow { address, internal_address, alive: true });
+    pub(super) fn register_node(&mut self, register: RegisterNode) {
+        self.nodes.insert(register.node, register.into());
     }
 
     /// Deals the node's slots to the living nodes that have fewest.

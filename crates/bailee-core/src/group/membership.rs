@@ -7,6 +7,7 @@ use bailee_proto::{
     Subscription,
 };
 
+use super::rules::OFFSET_RESET;
 use super::{GroupMachine, check_heartbeat};
 
 pub(super) const MAX_GROUPS: usize = 100_000;
@@ -52,7 +53,12 @@ impl GroupMachine {
         check_heartbeat(&heartbeat)?;
         let name = &heartbeat.group;
         if heartbeat.epoch == JOIN {
+            let is_new = !self.group_ids.contains_key(name);
             self.ensure_group(name)?;
+            if is_new && heartbeat.from_earliest {
+                let settings = &mut self.group_settings.get_or_default(name.clone()).settings;
+                settings.entry(OFFSET_RESET.into()).or_insert_with(|| "earliest".into());
+            }
         }
         let key = MemberKey { group: self.group(name)?.0, member: heartbeat.member.clone() };
         let mut member = self.check_member(&key, heartbeat.epoch)?;

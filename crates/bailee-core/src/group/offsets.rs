@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bailee_proto::{
-    CoordinatorId, DeleteOffsets, DropGroup, DropWindows, GroupId, MemberKey, OpenWindows, Posted, Reason,
-    Refusal, ResetOffsets, ResetWindows, TopicId,
+    CoordinatorId, DeleteOffsets, DropGroup, DropWindows, GroupId, OpenWindows, Posted, Reason, Refusal,
+    ResetOffsets, ResetWindows, TopicId,
 };
 
 use super::{GroupMachine, check_group_name, coordinator_of};
@@ -84,8 +84,7 @@ impl GroupMachine {
         let group = self.idle_group(name)?;
         self.groups.remove(&group);
         self.group_ids.remove(name);
-        let sessions = self.sessions.range(MemberKey { group, member: String::new() }..).map(|(key, _)| key);
-        for key in sessions.take_while(|key| key.group == group).cloned().collect::<Vec<_>>() {
+        for key in self.sessions(group).map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.sessions.remove(&key);
         }
         Ok(self.outbox.post_to_each(self.share_coordinators(), DropGroup { group }))

@@ -5,7 +5,7 @@
 //! locks; and a rising token, which fences the former home.
 
 use bailee_proto::{
-    ChangeSession, EndSession, Ending, HolderId, MemberKey, OpenSession, Posted, Reason, Refusal,
+    ChangeSession, EndSession, Ending, GroupId, HolderId, MemberKey, OpenSession, Posted, Reason, Refusal,
     ReleaseHolder, Session, SessionOpened, SessionRow,
 };
 
@@ -17,6 +17,12 @@ const MAX_SESSIONS: usize = 1_000_000;
 impl GroupMachine {
     pub fn session(&self, key: &MemberKey) -> Option<Session> {
         self.sessions.get(key).map(|row| row.session)
+    }
+
+    /// Each member of the group that has a session, even if it has left.
+    pub fn sessions(&self, group: GroupId) -> impl Iterator<Item = (&MemberKey, Session)> {
+        let from_first = self.sessions.range(MemberKey { group, member: String::new() }..);
+        from_first.take_while(move |(key, _)| key.group == group).map(|(key, row)| (key, row.session))
     }
 
     /// Ends the sessions whose members have been out of their groups for longer than any lock lasts.

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use bailee_proto::{
-    AddPartitions, CoordinatorId, CreateTopic, DropTopic, OpenPartitions, Posted, Reason, Refusal, TopicId,
-    TopicRow,
+    AddPartitions, CoordinatorId, CreateTopic, DropTopic, OpenPartitions, PartitionId, Posted, Reason,
+    Refusal, TopicId, TopicRow,
 };
 
 use super::{GroupMachine, check_topic_name};
@@ -124,10 +124,11 @@ impl GroupMachine {
         Ok(self.outbox.post_to_each(coordinators, DropTopic { topic: id }))
     }
 
-    pub(super) fn coordinators_of(
-        &self,
-        topics: impl IntoIterator<Item = TopicId>,
-    ) -> BTreeSet<CoordinatorId> {
+    pub fn coordinator_of(&self, partition: PartitionId) -> Option<CoordinatorId> {
+        coordinator_of(self.topics.get(&partition.topic)?, partition.index)
+    }
+
+    pub fn coordinators_of(&self, topics: impl IntoIterator<Item = TopicId>) -> BTreeSet<CoordinatorId> {
         topics
             .into_iter()
             .filter_map(|id| self.topics.get(&id))

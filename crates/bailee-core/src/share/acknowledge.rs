@@ -9,7 +9,7 @@ use std::ops::Range;
 use bailee_proto::{Ack, AckRange, Cause, HolderId, Lock, Ready, Reason, Refusal};
 
 use super::dead::dead_letters;
-use super::window::{Scope, Window, length, overlap};
+use super::window::{Release, Scope, Window, length, overlap};
 use crate::coordinator::Stop;
 use crate::group::rules::DEFAULT_POLICY;
 use crate::rows::Fault;
@@ -127,16 +127,18 @@ impl Window {
 
     fn settle(&mut self, scope: &mut Scope, offsets: Range<u64>, lock: Lock, ack: Ack) -> Result<(), Fault> {
         match ack {
-            Ack::Accept => self.finish(scope, offsets, lock, None)?,
-            Ack::Reject => self.finish(scope, offsets, lock, Some(Cause::Rejected))?,
+            Ack::Accept => self.finish(scope, offsets)?,
+            Ack::Reject => self.kill(scope, offsets, lock, Cause::Rejected, None)?,
             // Every offset holds a record, so the client could not read this one. It must not vanish.
-            Ack::Gap => self.finish(scope, offsets, lock, Some(Cause::Unreadable))?,
+            Ack::Gap => self.kill(scope, offsets, lock, Cause::Unreadable, None)?,
             Ack::Renew => self.relock(offsets, Lock { deadline_ms: scope.deadline_ms(), ..lock }),
             // The holder may still be working on its first copy, so no other may have the record.
             Ack::Release if lock.doubled && lock.history.delivery_count < scope.rules.delivery_limit => {
                 self.owe_later(scope, offsets, lock);
             }
-            Ack::Release => self.give_back(scope, offsets, lock, Some(lock.holder))?,
+            Ack::Release => {
+                self.give_back(scope, offsets, lock, Release { by: Some(lock.holder), ..Release::default() })?
+            }
         }
         Ok(())
     }

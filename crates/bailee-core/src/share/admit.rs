@@ -170,6 +170,7 @@ impl Window {
             let afresh = backoff::retry_ms(&scope.rules, count, scope.context.now.lock_ms, offsets.start);
             let until = match until {
                 Some(Until::RetryMs(time_ms)) => afresh.map(|afresh| Until::RetryMs(afresh.min(time_ms))),
+                Some(Until::AskedMs(_)) => until,
                 _ => None,
             };
             self.place(scope, offsets, ready, until)?;

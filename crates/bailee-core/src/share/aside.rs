@@ -109,7 +109,9 @@ impl Aside {
         part: &Range<u64>,
     ) -> Result<(), Fault> {
         let had_alarm = match parked.until {
-            Some(Until::RetryMs(time_ms)) => self.retries.remove(scope, alarm(time_ms, &whole))?,
+            Some(Until::RetryMs(time_ms) | Until::AskedMs(time_ms)) => {
+                self.retries.remove(scope, alarm(time_ms, &whole))?
+            }
             Some(Until::DueMs(time_ms)) => self.appointments.remove(scope, alarm(time_ms, &whole))?,
             None => None,
         };
@@ -139,7 +141,9 @@ impl Aside {
 
     fn set_alarm(&mut self, scope: &mut Scope, offsets: &Range<u64>, until: Until) {
         match until {
-            Until::RetryMs(time_ms) => self.retries.insert(scope, alarm(time_ms, offsets), length(offsets)),
+            Until::RetryMs(time_ms) | Until::AskedMs(time_ms) => {
+                self.retries.insert(scope, alarm(time_ms, offsets), length(offsets))
+            }
             Until::DueMs(time_ms) => {
                 self.appointments.insert(scope, alarm(time_ms, offsets), length(offsets))
             }
@@ -230,7 +234,7 @@ impl Window {
     ) {
         let now = scope.context.clocks;
         let is_ahead = |until: &Until| match *until {
-            Until::RetryMs(time_ms) => time_ms > now.lock_ms,
+            Until::RetryMs(time_ms) | Until::AskedMs(time_ms) => time_ms > now.lock_ms,
             Until::DueMs(time_ms) => time_ms > now.wall_ms,
         };
         let is_crowded = self.ready.len() >= MAX_READY_RANGES;

@@ -16,9 +16,16 @@ fn store(rows: &mut dyn Rows, window: WindowKey, dead: &DeadRange) {
     prefix(window).number(dead.offsets.end - 1).store(rows, dead);
 }
 
-pub(super) fn bury(scope: &mut Scope, offsets: Range<u64>, delivery_count: u32, cause: Cause) {
-    let died_wall_ms = scope.context.now.wall_ms;
-    let dead = DeadRange { offsets: offsets.into(), delivery_count, cause: cause.into(), died_wall_ms };
+pub(super) fn bury(
+    scope: &mut Scope,
+    offsets: Range<u64>,
+    delivery_count: u32,
+    cause: Cause,
+    reason: Option<&str>,
+) {
+    let (died_wall_ms, reason) = (scope.context.now.wall_ms, reason.map(str::to_owned));
+    let dead =
+        DeadRange { offsets: offsets.into(), delivery_count, cause: cause.into(), died_wall_ms, reason };
     store(scope.context.rows, scope.key, &dead);
     if scope.rules.copies_dead {
         let WindowKey { group, partition } = scope.key;
@@ -49,7 +56,7 @@ pub(super) fn take(
         let (whole, part) = (dead.offsets.offsets(), overlap(&dead.offsets.offsets(), &offsets));
         rows.delete(prefix(window).number(whole.end - 1).0);
         for rest in beside(whole, &part) {
-            store(rows, window, &DeadRange { offsets: rest.into(), ..dead });
+            store(rows, window, &DeadRange { offsets: rest.into(), ..dead.clone() });
         }
         taken.push(part);
     }

@@ -14,6 +14,7 @@ mod effects;
 mod index;
 mod order;
 mod producer;
+mod purge;
 mod queries;
 mod recent;
 mod redrive;
@@ -21,6 +22,7 @@ mod retention;
 mod shelf;
 mod sweep;
 mod tails;
+mod verdict;
 mod watch;
 mod window;
 mod work;
@@ -29,7 +31,8 @@ use std::collections::BTreeSet;
 
 use bailee_proto::{
     Append, Appended, CoordinatorId, Done, Garbage, GroupId, GroupRules, HolderId, HolderRow, IndexRow,
-    IndexedBatch, Outcome, PartitionId, PartitionRow, Reason, Refusal, Stamp, TopicId, WindowKey, command,
+    IndexedBatch, Judge, Outcome, PartitionId, PartitionRow, Reason, Refusal, Stamp, TopicId, WindowKey,
+    Worked, command,
 };
 
 use self::copies::CopyQueues;
@@ -198,6 +201,11 @@ impl Machine for ShareMachine {
                 return Ok(appended.inspect_err(|_| context.discard_batch(append.partition))?.into());
             }
             Kind::Work(work) => return Ok(self.work(context, work)?.into()),
+            Kind::Judge(Judge { group, verdicts }) => {
+                let refused_verdicts = self.judge(context, group, verdicts)?;
+                return Ok(Worked { refused_verdicts, ..Worked::default() }.into());
+            }
+            Kind::Purge(purge) => return Ok(self.purge(context, &purge)?.into()),
             Kind::Deliver(deliver) => return Ok(self.receive(context, deliver)?.into()),
             Kind::Trim(trim) => return Ok(self.trim(context, &trim)?.into()),
             Kind::SettleDead(settle) => return Ok(self.settle_dead(context, &settle)?.into()),

@@ -21,8 +21,10 @@ pub(super) fn admit(context: &mut Context, append: &Append, first_offset: u64) -
     let key = Key::new(Tag::Producer).partition(append.partition).number(sequence.producer);
     let mut producer = current_epoch(key.load(context.rows)?, sequence)?;
 
-    let is_retry =
-        |batch: &&ProducedBatch| batch.first_sequence == sequence.first && batch.records == append.records;
+    let is_retry = |batch: &&ProducedBatch| {
+        (batch.first_sequence, batch.records, batch.checksum)
+            == (sequence.first, append.records, sequence.checksum)
+    };
     if let Some(stored) = producer.recent.iter().find(is_retry) {
         return Ok(Some(stored.first_offset));
     }
@@ -42,6 +44,7 @@ pub(super) fn admit(context: &mut Context, append: &Append, first_offset: u64) -
         first_sequence: sequence.first,
         records: append.records,
         first_offset,
+        checksum: sequence.checksum,
     });
     producer.written_wall_ms = context.now.wall_ms;
     key.store(context.rows, &producer);

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bailee_proto::{
-    GroupId, GroupProgress, Holders, IndexedBatch, Locate, LogSlice, LogSlices, PartitionId, Probe, Progress,
-    ReadLogs, ReadProgress, Reason, Seek, WindowKey, probe,
+    Arrival, GroupId, GroupProgress, HeldRange, HeldRanges, Holders, IndexRow, IndexedBatch, Locate,
+    LogSlice, LogSlices, PartitionId, Probe, Progress, ReadHeld, ReadLogs, ReadProgress, Reason, Seek, Stamp,
+    WindowKey, probe,
 };
 
-use super::{ShareMachine, Window, index};
+use super::{ShareMachine, index};
 use crate::rows::{Fault, Rows};
 
 impl ShareMachine {
@@ -46,18 +47,44 @@ impl ShareMachine {
         Ok(LogSlices { slices: locate.probes.iter().map(answer).collect::<Result<_, Fault>>()? })
     }
 
-    pub fn progress(&self, read: &ReadProgress) -> GroupProgress {
-        let windows = read.topics.iter().flat_map(|&topic| self.windows_on(read.group, topic));
-        let progress = |(&WindowKey { partition, .. }, window): (_, &Window)| {
-            let lag = window.unfinished(self.end_offset(partition).ok()?);
-            window.begun.then(|| Progress { partition, start_offset: window.start_offset(), lag })
-        };
-        GroupProgress { partitions: windows.filter_map(progress).collect() }
+    pub fn progress(&self, rows: &dyn Rows, read: &ReadProgress) -> Result<GroupProgress, Fault> {
+        let mut partitions = Vec::new();
+        for (key, window) in read.topics.iter().flat_map(|&topic| self.windows_on(read.group, topic)) {
+            let (partition, Ok(end)) = (key.partition, self.end_offset(key.partition)) else { continue };
+            let offset = window.first_waiting();
+            let row =
+                (read.with_ages && offset < end).then(|| index::find(rows, partition, offset, |_| true));
+            let arrival = |row: IndexRow| Arrival { offset, appended_wall_ms: row.appended_wall_ms };
+            partitions.push(Progress {
+                partition,
+                start_offset: window.start_offset(),
+                lag: window.unfinished(end),
+                begun: window.begun,
+                locked: window.locked(),
+                parked: window.parked(),
+                oldest_waiting: row.transpose()?.flatten().map(arrival),
+            });
+        }
+        Ok(GroupProgress { partitions })
     }
 
     pub fn holders(&self) -> Holders {
-        let locks = self.watch.locking.iter().filter_map(|key| self.windows.get(key)).flat_map(Window::locks);
-        Holders { ids: locks.map(|(_, lock)| lock.holder).collect::<BTreeSet<_>>().into_iter().collect() }
+        Holders {
+            ids: self.all_locks().map(|lock| lock.holder).collect::<BTreeSet<_>>().into_iter().collect(),
+        }
+    }
+
+    pub fn held(&self, read: &ReadHeld, now: Stamp) -> HeldRanges {
+        let window = self.windows.get(&read.window).filter(|_| read.offsets.first < read.offsets.end);
+        let locks = window.into_iter().flat_map(|window| window.locks_within(read.offsets.offsets()));
+        let ranges = locks.take(read.limit as usize).map(|(offsets, lock)| HeldRange {
+            offsets: offsets.into(),
+            holder: lock.holder,
+            delivery_count: lock.history.delivery_count,
+            since_wall_ms: lock.since_wall_ms,
+            left_ms: lock.deadline_ms.saturating_sub(now.lock_ms),
+        });
+        HeldRanges { ranges: ranges.collect() }
     }
 
     /// About how many bytes the records take that the group has yet to be given.
@@ -103,8 +130,12 @@ impl ShareMachine {
             return Ok(None);
         };
         let offsets = probe.from.max(log.start_offset).min(log.end_offset)..log.end_offset;
-        if let probe::Wanted::Timestamp(timestamp) = wanted {
-            return index::find_time(rows, partition, offsets, timestamp);
+        match wanted {
+            probe::Wanted::Timestamp(timestamp) => {
+                return index::find_time(rows, partition, offsets, timestamp);
+            }
+            probe::Wanted::Holding(_) => return index::batch_holding(rows, partition, probe.from),
+            probe::Wanted::Newest(_) => {}
         }
         let mut newest = index::find_time(rows, partition, offsets.clone(), log.peak_timestamp)?;
         // The record with the peak has been deleted.

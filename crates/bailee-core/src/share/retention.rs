@@ -9,7 +9,7 @@ use crate::rows::{Fault, Rows};
 /// Each dead range costs a trim some reads. Retention goes past more of them in several steps.
 const MAX_DEAD_RANGES_PER_TRIM: usize = 2048;
 /// The same for records that are set aside: a trim goes this far past the first.
-const MAX_WAITING_RECORDS_PER_TRIM: u64 = 8192;
+pub(super) const MAX_WAITING_RECORDS_PER_TRIM: u64 = 8192;
 
 /// What a partition keeps. Whole batches go, oldest first.
 #[derive(Clone, Copy, Debug, Default)]

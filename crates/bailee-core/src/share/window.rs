@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use bailee_proto::parked::Until;
 use bailee_proto::{
-    Cause, GroupRules, HolderId, Lock, LockedRange, PartitionRow, Ready, ReadyRange, Stamp, WindowKey,
-    WindowRow,
+    Cause, GroupRules, History, HolderId, Lock, LockedRange, PartitionRow, Ready, ReadyRange, Stamp,
+    WindowKey, WindowRow,
 };
 use rangemap::{RangeMap, RangeSet};
 
@@ -62,6 +62,15 @@ pub(super) struct Scope<'a, 'b> {
     pub recent: &'a mut Recent,
 }
 
+/// What a holder said as it gave records back. A lock that just ends has none of it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Release<'a> {
+    /// Lets that holder repeat itself.
+    pub by: Option<HolderId>,
+    pub delay_ms: Option<u32>,
+    pub reason: Option<&'a str>,
+}
+
 impl Scope<'_, '_> {
     /// The deadline of a lock that starts now.
     pub fn deadline_ms(&self) -> u64 {
@@ -80,10 +89,15 @@ impl Window {
 
     /// The lowest unfinished offset.
     pub fn start_offset(&self) -> u64 {
-        let ready = self.ready.first_range_value().map(|(offsets, _)| offsets.start);
         let locked = self.locked.first_range_value().map(|(offsets, _)| offsets.start);
+        self.first_waiting().min(locked.unwrap_or(u64::MAX))
+    }
+
+    /// The lowest offset that is unfinished and not locked.
+    pub(super) fn first_waiting(&self) -> u64 {
+        let ready = self.ready.first_range_value().map(|(offsets, _)| offsets.start);
         let parked = self.aside.as_ref().and_then(|aside| aside.first_offset());
-        [ready, locked, parked].into_iter().flatten().min().unwrap_or(self.end)
+        ready.into_iter().chain(parked).min().unwrap_or(self.end)
     }
 
     /// The first offset that has been neither delivered nor admitted.
@@ -203,7 +217,9 @@ impl Window {
     /// Ends the locks for which `over` is true, as if each had expired.
     pub(super) fn end_locks(&mut self, scope: &mut Scope, over: impl Fn(&Lock) -> bool) -> Result<(), Fault> {
         let ended: Vec<_> = self.locks_within(0..u64::MAX).filter(|(_, lock)| over(lock)).collect();
-        ended.into_iter().try_for_each(|(offsets, lock)| self.give_back(scope, offsets, lock, None))
+        ended
+            .into_iter()
+            .try_for_each(|(offsets, lock)| self.give_back(scope, offsets, lock, Release::default()))
     }
 
     /// The holder has released records that it may still be working on. They return to it alone,
@@ -238,30 +254,55 @@ impl Window {
         scope: &mut Scope,
         offsets: Range<u64>,
         lock: Lock,
-        released_by: Option<HolderId>,
+        release: Release,
     ) -> Result<(), Fault> {
         if lock.history.delivery_count >= scope.rules.delivery_limit {
-            return self.finish(scope, offsets, lock, Some(Cause::Exhausted));
+            return self.kill(scope, offsets, lock, Cause::Exhausted, release.reason);
         }
         self.unlock(offsets.clone());
         // If it had been released already, that wait goes on.
-        let until = lock.offer_ms.or(scope.retry_ms(&offsets, &lock)).map(Until::RetryMs);
-        self.place(scope, offsets, Ready { history: lock.history, released_by }, until)
+        let retry_ms = lock.offer_ms.or(scope.retry_ms(&offsets, &lock));
+        let until = match release.delay_ms.filter(|&delay_ms| delay_ms > 0) {
+            // A stamp is rounded down, which must not shorten the wait.
+            Some(delay_ms) => {
+                let asked_ms = scope.context.now.lock_ms + 1 + u64::from(delay_ms);
+                Some(Until::AskedMs(asked_ms.max(retry_ms.unwrap_or(0))))
+            }
+            None => retry_ms.map(Until::RetryMs),
+        };
+        self.place(scope, offsets, Ready { history: lock.history, released_by: release.by }, until)
     }
 
-    /// Ends locked records: as dead letters, or without a cause as accepted.
-    pub(super) fn finish(
+    /// Makes locked records available again as if this delivery had not been made.
+    pub(super) fn put_back(
         &mut self,
         scope: &mut Scope,
         offsets: Range<u64>,
         lock: Lock,
-        cause: Option<Cause>,
     ) -> Result<(), Fault> {
         self.unlock(offsets.clone());
-        if let Some(cause) = cause {
-            dead::bury(scope, offsets.clone(), lock.history.delivery_count, cause);
-        }
+        let history =
+            History { delivery_count: lock.history.delivery_count.saturating_sub(1), ..lock.history };
+        self.place(scope, offsets, Ready { history, released_by: None }, None)
+    }
+
+    /// Ends locked records. Unless they have been buried, they are accepted.
+    pub(super) fn finish(&mut self, scope: &mut Scope, offsets: Range<u64>) -> Result<(), Fault> {
+        self.unlock(offsets.clone());
         self.pass_keys_on(scope, offsets)
+    }
+
+    /// Ends locked records as dead letters.
+    pub(super) fn kill(
+        &mut self,
+        scope: &mut Scope,
+        offsets: Range<u64>,
+        lock: Lock,
+        cause: Cause,
+        reason: Option<&str>,
+    ) -> Result<(), Fault> {
+        dead::bury(scope, offsets.clone(), lock.history.delivery_count, cause, reason);
+        self.finish(scope, offsets)
     }
 
     /// For records that are in no other state.

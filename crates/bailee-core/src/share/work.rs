@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bailee_proto::{
-    Ack, Acquire, Append, Grant, GrantedRange, GroupId, GroupRules, HolderRow, Lock, PartitionId,
+    Ack, Acquire, Append, Grant, GrantedRange, GroupId, GroupRules, HolderId, HolderRow, Lock, PartitionId,
     PartitionRefusal, PartitionRow, Reason, ReleaseHolder, Session, Stamp, WindowKey, Work, Worked,
 };
 
@@ -67,12 +67,12 @@ impl ShareMachine {
     }
 
     pub(super) fn work(&mut self, context: &mut Context, work: Work) -> Result<Worked, Stop> {
-        let Work { session, acks, acquire } = work;
+        let Work { session, acks, acquire, verdicts, recall } = work;
         let GroupRules { lock_ms, backoff_ms, .. } =
             self.rules.get(&session.group).copied().unwrap_or_default();
         let deadline_ms = context.now.lock_ms + u64::from(lock_ms);
-        self.check_in(context, &session, deadline_ms)?;
-        self.earliest_deadline_ms = self.earliest_deadline_ms.min(deadline_ms);
+        self.check_in(context, &session)?;
+        self.note_deadline(session.holder, deadline_ms);
 
         let mut worked = Worked { lock_ms, ..Worked::default() };
         for acks in acks {
@@ -93,6 +93,10 @@ impl ShareMachine {
                 self.earliest_deadline_ms = self.earliest_deadline_ms.min(offer_ms);
             }
         }
+        worked.refused_verdicts = self.judge(context, session.group, verdicts)?;
+        if let Some(recall) = recall {
+            self.recall(context, &session, &recall)?;
+        }
         if let Some(acquire) = acquire {
             self.acquire(context, &session, &acquire, &mut worked)?;
         }
@@ -100,7 +104,7 @@ impl ShareMachine {
     }
 
     /// Refuses an old token, and takes up a new one.
-    fn check_in(&mut self, context: &mut Context, session: &Session, deadline_ms: u64) -> Result<(), Stop> {
+    fn check_in(&mut self, context: &mut Context, session: &Session) -> Result<(), Stop> {
         let known_token = self.holders.get(&session.holder).map(|holder| holder.token);
         if known_token > Some(session.token) {
             return Err(Reason::FencedSession.because("the member has a newer session").into());
@@ -119,8 +123,15 @@ impl ShareMachine {
                 ..HolderRow::default()
             };
         }
-        holder.keep_until_ms = holder.keep_until_ms.max(deadline_ms + HOLDER_GRACE_MS);
         Ok(())
+    }
+
+    /// The holder may now have a lock with this deadline.
+    pub(super) fn note_deadline(&mut self, holder: HolderId, deadline_ms: u64) {
+        self.earliest_deadline_ms = self.earliest_deadline_ms.min(deadline_ms);
+        if let Some(holder) = self.holders.get_mut(&holder) {
+            holder.keep_until_ms = holder.keep_until_ms.max(deadline_ms + HOLDER_GRACE_MS);
+        }
     }
 
     fn acquire(
@@ -256,13 +267,17 @@ impl ShareMachine {
     }
 
     pub(super) fn find_earliest_deadline(&mut self) {
-        let locks = self.watch.locking.iter().filter_map(|key| self.windows.get(key)).flat_map(Window::locks);
-        let due = locks.map(|(_, lock)| lock.deadline_ms.min(lock.offer_ms.unwrap_or(u64::MAX)));
+        let due = self.all_locks().map(|lock| lock.deadline_ms.min(lock.offer_ms.unwrap_or(u64::MAX)));
         self.earliest_deadline_ms = due.min().unwrap_or(u64::MAX);
     }
 
+    pub(super) fn all_locks(&self) -> impl Iterator<Item = &Lock> {
+        let windows = self.watch.locking.iter().filter_map(|key| self.windows.get(key));
+        windows.flat_map(Window::locks).map(|(_, lock)| lock)
+    }
+
     /// Changes each window that holds a lock: of one group, or of all.
-    fn with_locking_windows(
+    pub(super) fn with_locking_windows(
         &mut self,
         context: &mut Context,
         group: Option<GroupId>,

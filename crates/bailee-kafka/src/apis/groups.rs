@@ -28,6 +28,7 @@ pub(crate) async fn heartbeat(
     let subscription =
         request.subscribed_topic_names.map(|names| names.iter().map(|name| name.to_string()).collect());
     let heartbeat = Heartbeat {
+        from_earliest: false,
         group: request.group_id.to_string(),
         member: request.member_id.to_string(),
         epoch: request.member_epoch,
@@ -108,13 +109,13 @@ pub(crate) async fn list(
     let shown = [false, true].map(|has_members| {
         passes(&request.states_filter, state(has_members)) && passes(&request.types_filter, SHARE)
     });
-    let groups = groups.into_iter().flatten().filter(|group| shown[usize::from(group.has_members)]);
-    let listed = groups.map(|GroupListing { name, has_members }| {
+    let groups = groups.into_iter().flatten().filter(|group| shown[usize::from(group.members > 0)]);
+    let listed = groups.map(|GroupListing { name, members, .. }| {
         ListedGroup::default()
             .with_group_id(text(name))
             .with_protocol_type(text(SHARE))
             .with_group_type(text(SHARE))
-            .with_group_state(text(state(has_members)))
+            .with_group_state(text(state(members > 0)))
     });
     Ok(ListGroupsResponse::default().with_error_code(status.code).with_groups(listed.collect()))
 }

@@ -20,6 +20,7 @@ pub(crate) async fn api_versions(
     }
     let is_librdkafka = is_librdkafka(&request.client_software_name, &request.client_software_version);
     client.set_habits(Habits {
+        gives_credit: false,
         forgets_acks_on_reconnect: is_librdkafka,
         moves_hastily: request.client_software_name.as_str() == FRANZ_GO,
         follows_its_home: is_librdkafka,

@@ -117,6 +117,12 @@ impl Cluster {
         addresses.join(",")
     }
 
+    /// The same for a client of Bailee's native API.
+    pub fn api_addresses(&self) -> String {
+        let addresses: Vec<_> = self.nodes().map(|n| n.api_address().to_string()).collect();
+        addresses.join(",")
+    }
+
     /// The nodes that serve clients, running or not.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|n| n.id() != HELPER)

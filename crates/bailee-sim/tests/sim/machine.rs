@@ -73,6 +73,8 @@ impl Machine {
         let seeds =
             (1..=nodes).map(|id| NodeId { id }).map(|id| (id, format!("{}:{PEER_PORT}", host_name(id))));
         let config = Config {
+            api_advertised: None,
+            internal_api_advertised: None,
             node: self.id,
             seeds: seeds.collect(),
             advertised: Address { host: host_name(self.id), port: 9092 },

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use bailee_broker::{Client, DeadCursor, DeadLetters, DeadSelection, RecordRange, Resource};
-use bailee_proto::Refusal;
+use bailee_broker::{Client, Cursor, RecordRange, RecordSelection, Resource};
+use bailee_proto::{DeadRange, Refusal};
 use rand::seq::IteratorRandom;
 
 use crate::clients::{GROUP, JOBS, World, pause};
@@ -109,16 +109,16 @@ pub async fn settle_some(world: &World, most: usize, wait_ms: std::ops::Range<u6
 /// With their delivery counts.
 pub async fn list_dead(client: &Client) -> Result<BTreeMap<Place, u32>, Refusal> {
     let page =
-        client.broker().list_dead(GROUP, &DeadSelection::All, &DeadCursor::default(), usize::MAX).await?;
-    let each = |DeadLetters { records, delivery_count, .. }| {
+        client.broker().list_dead(GROUP, &RecordSelection::All, &Cursor::default(), usize::MAX).await?;
+    let each = |(records, DeadRange { delivery_count, .. }): (RecordRange, _)| {
         records.offsets.map(move |offset| ((records.partition, offset), delivery_count))
     };
-    Ok(page.letters.into_iter().flat_map(each).collect())
+    Ok(page.items.into_iter().flat_map(each).collect())
 }
 
 async fn settle(client: &Client, (partition, offset): Place, discards: bool) -> Result<u64, Refusal> {
     let range = RecordRange { topic: JOBS.into(), partition, offsets: offset..offset + 1 };
-    let (broker, selection) = (client.broker(), DeadSelection::Ranges(vec![range]));
+    let (broker, selection) = (client.broker(), RecordSelection::Ranges(vec![range]));
     match discards {
         _ if features::is_withheld(if discards { "discard" } else { "redrive" }) => Ok(1),
         true => broker.discard_dead(GROUP, &selection).await,

@@ -14,16 +14,17 @@ use std::time::Duration;
 
 use bailee_core::GroupMachine;
 use bailee_proto::{
-    Acquire, Answer, Budget, CancelWait, CoordinatorId, Done, GrantedRange, GroupId, GroupRules, PartitionId,
-    PartitionRefusal, Reason, Refusal, Wait, Worked,
+    Acquire, Answer, Budget, CancelWait, CoordinatorId, Done, Fairness, Grant, GroupId, GroupRules,
+    PartitionId, PartitionRefusal, Reason, Refusal, Wait, Worked,
 };
+use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{Delivery, Fetch, LiveSession, ShareResponse, refuse_each};
+use super::{Fetch, LiveSession, refuse_each};
 use crate::read::{MAX_RESPONSE_BYTES, Selection};
 use crate::{Broker, Client};
 
@@ -34,6 +35,9 @@ const GRACE: Duration = Duration::from_secs(1);
 /// Staying a while lets acknowledgements and the next acquisition share a command. Moving on keeps
 /// one coordinator's backlog from starving the others.
 const FETCHES_PER_TURN: u64 = 4;
+
+/// A backlog is not split into shares below a member's credit divided by this, which would take many rounds.
+const LEAST_SHARE_OF_CREDIT: u32 = 4;
 
 /// What a session remembers from fetch to fetch.
 #[derive(Default)]
@@ -68,6 +72,15 @@ impl LiveSession {
     }
 }
 
+/// What a fetch has got.
+#[derive(Default)]
+pub(super) struct Haul {
+    pub grants: Vec<Grant>,
+    /// The bytes of all their batches.
+    pub stored: Vec<Bytes>,
+    pub lock_ms: u32,
+}
+
 /// The session's partitions at one coordinator.
 #[derive(Clone)]
 struct Lane {
@@ -84,6 +97,8 @@ pub(super) struct Poll<'a> {
     receipts: MutexGuard<'a, Receipts>,
     /// The budget is with the first.
     lanes: Vec<Lane>,
+    /// The budget is what the member has room for.
+    is_credit: bool,
     min_bytes: u32,
     deadline: Instant,
     interrupt: CancellationToken,
@@ -96,7 +111,7 @@ impl<'a> Poll<'a> {
         live: &'a LiveSession,
         group: &'a str,
         fetch: Fetch,
-        response: &mut ShareResponse,
+        refused: &mut Vec<PartitionRefusal>,
     ) -> Option<Self> {
         let mut deadline = Instant::now() + fetch.wait.min(MAX_WAIT);
         let (partitions, interrupt) = live.begin_fetch(client);
@@ -111,7 +126,7 @@ impl<'a> Poll<'a> {
             match route {
                 Ok(route) => by_coordinator.entry(route.coordinator).or_default().push(partition),
                 Err(refusal) => {
-                    response.refused_fetches.push(PartitionRefusal { partition, refusal });
+                    refused.push(PartitionRefusal { partition, refusal });
                     deadline = Instant::now();
                 }
             }
@@ -135,8 +150,9 @@ impl<'a> Poll<'a> {
         let unanswered = receipts.unanswered.take();
         let first = lanes.iter().position(|lane| Some(lane.coordinator) == unanswered);
         lanes.swap(0, first.unwrap_or(0));
-        let min_bytes = fetch.min_bytes;
-        let mut poll = Self { broker, live, group, budget, receipts, lanes, min_bytes, deadline, interrupt };
+        let (min_bytes, is_credit) = (fetch.min_bytes, client.habits().gives_credit);
+        let mut poll =
+            Self { broker, live, group, budget, receipts, lanes, is_credit, min_bytes, deadline, interrupt };
         poll.follow_rules();
         Some(poll)
     }
@@ -147,7 +163,14 @@ impl<'a> Poll<'a> {
             let rules = catalogue.rules(self.group);
             (rules, self.receipts.sharing_members(catalogue, self.live.session.group, &rules))
         });
-        let fairness = members.map(|members| self.live.pace.lock().fairness(members, Instant::now()));
+        let fairness = members.map(|members| match self.is_credit {
+            true => Fairness {
+                members,
+                least: self.budget.records / LEAST_SHARE_OF_CREDIT,
+                most: self.budget.records,
+            },
+            false => self.live.pace.lock().fairness(members, Instant::now()),
+        });
         let budget = Budget { fairness, metered: rules.rate_limit > 0, ..self.budget };
         self.lanes.iter_mut().for_each(|lane| lane.acquire.budget = budget);
     }
@@ -166,8 +189,8 @@ impl<'a> Poll<'a> {
     pub async fn finish(
         mut self,
         first_try: Option<Worked>,
-        response: &mut ShareResponse,
-    ) -> Result<(), Refusal> {
+        refused: &mut Vec<PartitionRefusal>,
+    ) -> Result<Option<Haul>, Refusal> {
         let worked = match first_try {
             Some(worked) if is_answer(&worked) => worked,
             tried => {
@@ -181,15 +204,16 @@ impl<'a> Poll<'a> {
                 let Some(worked) = found else {
                     self.cancel(&self.lanes);
                     self.receipts.unanswered = Some(self.lanes[0].coordinator);
-                    return Ok(());
+                    return Ok(None);
                 };
                 worked
             }
         };
-        if !self.interrupt.is_cancelled() {
-            self.deliver(worked, response).await;
+        if self.interrupt.is_cancelled() {
+            self.receipts.unanswered = Some(self.lanes[0].coordinator).filter(|_| !worked.grants.is_empty());
+            return Ok(None);
         }
-        Ok(())
+        Ok(self.load(worked, refused).await)
     }
 
     async fn search_until_drain(&mut self, first_is_empty: bool) -> Result<Worked, Refusal> {
@@ -313,27 +337,22 @@ impl<'a> Poll<'a> {
         });
     }
 
-    /// No range is sent without its records, because Java would answer with a gap.
-    async fn deliver(&mut self, mut worked: Worked, response: &mut ShareResponse) {
+    async fn load(&mut self, mut worked: Worked, refused: &mut Vec<PartitionRefusal>) -> Option<Haul> {
         for PartitionRefusal { refusal, .. } in &mut worked.refused_acquires {
             // It had a route, so its topic has been deleted since.
             if refusal.reason() == Reason::UnknownTopicOrPartition {
                 *refusal = Reason::UnknownTopicId.because("the topic has been deleted");
             }
         }
-        response.refused_fetches.append(&mut worked.refused_acquires);
+        refused.append(&mut worked.refused_acquires);
         if worked.grants.is_empty() {
-            return;
+            return None;
         }
-        let selections = worked.grants.iter().map(|grant| Selection {
-            partition: grant.partition,
-            offsets: grant.ranges.iter().map(GrantedRange::offsets).collect(),
-            batches: &grant.batches,
-        });
+        let selections = worked.grants.iter().map(Selection::from);
         let coordinator = self.lanes[0].coordinator;
         let carried = std::mem::take(&mut worked.carried);
         match self.broker.load(coordinator, &selections.collect::<Vec<_>>(), carried).await {
-            Ok(records) => {
+            Ok(stored) => {
                 *self.receipts.grants.entry(coordinator).or_default() += 1;
                 // With no backlog left here, the next records are as likely to be elsewhere.
                 let granted = granted_records(&worked);
@@ -345,21 +364,12 @@ impl<'a> Poll<'a> {
                 if granted < wanted_records(&self.lanes[0].acquire.budget) {
                     self.receipts.fetches = self.receipts.fetches.next_multiple_of(FETCHES_PER_TURN);
                 }
-                response.lock_ms = worked.lock_ms;
-                let deliveries = worked.grants.into_iter().zip(records);
-                response.deliveries = deliveries
-                    .map(|(grant, batches)| Delivery {
-                        partition: grant.partition,
-                        ranges: grant.ranges,
-                        batches,
-                    })
-                    .collect();
+                Some(Haul { grants: worked.grants, stored, lock_ms: worked.lock_ms })
             }
             Err(refusal) => {
                 self.receipts.unanswered = Some(coordinator);
-                response
-                    .refused_fetches
-                    .extend(refuse_each(worked.grants.iter().map(|grant| grant.partition), &refusal));
+                refused.extend(refuse_each(worked.grants.iter().map(|grant| grant.partition), &refusal));
+                None
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::replica::Replica;
 
 /// Checks what the leader would have foreseen of a lone acquisition against what it then yields.
 pub fn submit_with_forecast(replica: &mut Replica<ShareMachine>, command: &Command) -> Outcome {
-    let Some(command::Kind::Work(Work { session, acks, acquire: Some(acquire) })) = &command.kind else {
+    let Some(command::Kind::Work(Work { session, acks, acquire: Some(acquire), .. })) = &command.kind else {
         return replica.submit(command.clone());
     };
     let owed = |replica: &Replica<ShareMachine>| replica.machine().owes_answer(session, acquire);

@@ -92,6 +92,8 @@ fn accept_what_is_left(
         let budget = Budget { records: u32::MAX, bytes: u32::MAX, ..Budget::default() };
         let acquire = Some(Acquire { number, partitions: vec![key.partition], budget });
         let command = Command::from(Work {
+            verdicts: Vec::new(),
+            recall: None,
             session,
             acks: vec![PartitionAcks { partition: key.partition, ranges }],
             acquire,

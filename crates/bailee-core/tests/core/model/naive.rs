@@ -167,7 +167,7 @@ impl Model {
         }
     }
 
-    fn work(&mut self, now_ms: u64, Work { session, acks, acquire }: &Work) -> Result<Reply, Reason> {
+    fn work(&mut self, now_ms: u64, Work { session, acks, acquire, .. }: &Work) -> Result<Reply, Reason> {
         let rules = self.rules.get(&session.group).copied().unwrap_or_default();
         let actor = Actor { holder: session.holder, now_ms, rules };
         self.admit(actor, session)?;

@@ -166,7 +166,7 @@ impl Member {
         };
         self.last_acks = if acks.is_empty() { std::mem::take(&mut self.last_acks) } else { acks.clone() };
         let acquire = (acks.is_empty() || random.random_bool(0.5)).then(|| self.acquire(random));
-        Work { session, acks, acquire }
+        Work { session, acks, acquire, ..Work::default() }
     }
 
     fn acquire(&mut self, random: &mut StdRng) -> Acquire {

@@ -55,6 +55,8 @@ fn any(random: &mut StdRng, machine: &GroupMachine) -> Command {
     match random.random_range(0..36) {
         0 => configure(random),
         1 => RegisterNode {
+            api_address: None,
+            internal_api_address: None,
             node,
             address: Address { host: topic, port: random.random() },
             internal_address: None,

@@ -22,6 +22,7 @@ pub fn commands(random: &mut StdRng, count: usize) -> Vec<(u64, Command)> {
         if let Some(command::Kind::Append(append)) = &mut command.kind {
             // A rising epoch lets the batch in, as the model assumes. Its copy is a retry.
             append.sequence = Some(Sequence {
+                checksum: None,
                 producer: random.random_range(0..2),
                 epoch: commands.len() as u32,
                 first: 0,

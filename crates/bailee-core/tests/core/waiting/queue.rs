@@ -215,6 +215,8 @@ impl Queue {
 
     fn work(&mut self, ranges: Vec<AckRange>, acquire: Option<Acquire>) -> Worked {
         let acks = acquire.is_none().then_some(PartitionAcks { partition: PARTITION, ranges });
-        self.replica.call(Work { session: SESSION, acks: acks.into_iter().collect(), acquire }).unwrap()
+        self.replica
+            .call(Work { session: SESSION, acks: acks.into_iter().collect(), acquire, ..Work::default() })
+            .unwrap()
     }
 }

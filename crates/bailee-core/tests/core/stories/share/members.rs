@@ -57,7 +57,7 @@ impl ShareStory {
         acquire: Option<Acquire>,
     ) -> Result<Worked, Refusal> {
         let session = self.session(context);
-        let worked = self.replica.call(Work { session, acks, acquire })?;
+        let worked = self.replica.call(Work { session, acks, acquire, ..Work::default() })?;
         if !worked.grants.is_empty() && !context.tags.contains("lost") {
             self.member(context).grants_received += 1;
         }

@@ -40,8 +40,19 @@ impl ShareStory {
     }
 
     pub(super) fn progress(&self, group: char) -> String {
-        let read = ReadProgress { group: words::group(group), topics: vec![words::partition('t').topic] };
-        let progress = self.replica.machine().progress(&read).partitions.pop();
+        let read = ReadProgress {
+            group: words::group(group),
+            topics: vec![words::partition('t').topic],
+            with_ages: false,
+        };
+        let progress = self
+            .replica
+            .machine()
+            .progress(&self.replica.rows, &read)
+            .unwrap()
+            .partitions
+            .pop()
+            .filter(|it| it.begun);
         progress.map_or("not begun".into(), |it| format!("start={} lag={}", it.start_offset, it.lag))
     }
 
