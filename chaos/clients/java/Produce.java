@@ -5,7 +5,7 @@ import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** Sends each line of standard input as a record. */
+/** Sends each line of standard input as a record. With partition -1, it is its own key. */
 final class Produce {
   private Produce() {}
 
@@ -21,7 +21,9 @@ final class Produce {
         int partition = input.nextInt();
         String value = input.next();
         producer.send(
-            new ProducerRecord<>(topic, partition, null, value),
+            partition < 0
+                ? new ProducerRecord<>(topic, value, value)
+                : new ProducerRecord<>(topic, partition, null, value),
             (stored, error) -> {
               if (error == null) {
                 Client.emit("produced", stored.partition(), stored.offset(), value);

@@ -2,9 +2,11 @@
 
 mod admin;
 mod bad_input;
+mod cli;
 mod configuration;
 mod dead_letters;
 mod failover;
+mod native;
 mod protocol;
 mod queueing;
 mod retention;

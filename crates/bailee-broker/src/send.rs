@@ -71,6 +71,9 @@ impl Broker {
         if self.drain.moved.is_cancelled() {
             return Err(drain::moved());
         }
+        if !(1..=MAX_RECORDS).contains(&records.len()) {
+            return Err(Reason::InvalidRequest.because(format!("a request has 1 to {MAX_RECORDS} records")));
+        }
         let outlet = self.outlet(topic, ticket).await?;
         check(records, outlet.max_record_bytes)?;
         let (turn, count) = match ticket {
@@ -185,9 +188,6 @@ impl NewRecord<'_> {
 }
 
 fn check(records: &[NewRecord], max_bytes: usize) -> Result<(), Refusal> {
-    if !(1..=MAX_RECORDS).contains(&records.len()) {
-        return Err(Reason::InvalidRequest.because(format!("a request has 1 to {MAX_RECORDS} records")));
-    }
     for (place, record) in records.iter().enumerate() {
         if record.headers.len() > MAX_HEADERS {
             return Err(

@@ -387,8 +387,13 @@ fn the_service_is_found_by_reflection_and_hidden_from_plain_http() {
         tokio::runtime::Runtime::new()?.block_on(async {
             let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{}", node.api_address()))?;
             let mut client = ServerReflectionClient::new(endpoint.connect().await?);
-            for symbol in ["bailee.v1.DeadLetterService", "bailee.v1.Selection", "google.protobuf.Timestamp"]
-            {
+            for symbol in [
+                "bailee.v1.DeadLetterService",
+                "bailee.v1.QueueService",
+                "grpc.health.v1.Health",
+                "bailee.v1.Selection",
+                "google.protobuf.Timestamp",
+            ] {
                 let message_request = Some(FileContainingSymbol(symbol.to_owned()));
                 let request =
                     tokio_stream::once(ServerReflectionRequest { host: String::new(), message_request });

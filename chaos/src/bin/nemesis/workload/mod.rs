@@ -1,5 +1,6 @@
 //! The producers, workers and operators of a run. Each has a thread and a seed of its own.
 
+mod native;
 mod observe;
 mod operator;
 mod producer;
@@ -137,6 +138,14 @@ impl Stage {
                 format!("worker{number}"),
                 timeout,
                 Box::new(move |name, rng| worker::run(self, name, timeout, rng)),
+            );
+        }
+        start("native-producer".into(), PATIENT, Box::new(move |name, rng| native::produce(self, name, rng)));
+        for number in 1..=3 {
+            start(
+                format!("native-worker{number}"),
+                PATIENT,
+                Box::new(move |name, rng| native::work(self, name, rng)),
             );
         }
         for &client in stock_clients {
