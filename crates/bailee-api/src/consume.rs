@@ -16,6 +16,7 @@ use bailee_proto::v1::{AcknowledgeRequest, ConsumeRequest, ConsumeResponse, Subs
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
@@ -27,6 +28,7 @@ const MAX_RECORDS: u64 = 20_000;
 /// Requests whose acknowledgements are under way. Beyond it, the stream is not read.
 const MAX_UNANSWERED: usize = 8;
 const FETCH_WAIT: Duration = Duration::from_secs(30);
+const CANCEL_PATIENCE: Duration = Duration::from_millis(100);
 
 pub(crate) type Responses = ReceiverStream<Result<ConsumeResponse, Status>>;
 
@@ -104,18 +106,25 @@ impl Conversation {
             }
             acknowledging.extend(acknowledge.take().map(|request| self.acknowledge(request)));
             if fetch.is_empty() && acknowledging.is_empty() && !is_reading {
-                return Ok(farewell.map_or(Ending::Finished, Ending::Failed));
+                return Ok(match farewell {
+                    Some(status) => Ending::Failed(status),
+                    // tonic shows a cancelled call as the end of its requests, and drops the responses only then.
+                    None => timeout(CANCEL_PATIENCE, self.responses.closed())
+                        .await
+                        .map_or(Ending::Finished, |()| Ending::HungUp),
+                });
             }
             tokio::select! {
                 biased;
-                Some(delivered) = fetch.next() => credit -= delivered?,
-                Some(answered) = acknowledging.next() => answered?,
-                refusal = &mut stay => return Err(status(refusal).into()),
+                // First, since at a draining node a fetch may never wait.
                 refusal = &mut sent_away, if farewell.is_none() => match refusal.reason() {
                     // A fetch under way ends by itself, and its records are still delivered.
                     Reason::Moved => (is_reading, farewell) = (false, Some(status(refusal))),
                     _ => return Err(status(refusal).into()),
                 },
+                Some(delivered) = fetch.next() => credit -= delivered?,
+                Some(answered) = acknowledging.next() => answered?,
+                refusal = &mut stay => return Err(status(refusal).into()),
                 request = requests.message(), if is_reading && acknowledging.len() < MAX_UNANSWERED => {
                     match request.map_err(broken)? {
                         Some(ConsumeRequest { subscribe: Some(_), .. }) => {

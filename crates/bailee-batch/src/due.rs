@@ -6,7 +6,7 @@ pub const DELIVER_AT: &str = "bailee-deliver-at";
 
 /// Milliseconds since the Unix epoch, or None unless the value is a whole number. A time before the
 /// epoch is just as past as the epoch itself.
-pub(crate) fn parse(value: Option<&[u8]>) -> Option<u64> {
+pub fn parse(value: Option<&[u8]>) -> Option<u64> {
     match str::from_utf8(value?).ok()?.trim().parse::<i64>() {
         Ok(time_ms) => Some(time_ms.max(0) as u64),
         Err(error) => (*error.kind() == IntErrorKind::NegOverflow).then_some(0),

@@ -24,7 +24,7 @@ mod varint;
 pub use builder::Builder;
 pub use compression::Compression;
 pub use delivery::write_for_delivery;
-pub use due::DELIVER_AT;
+pub use due::{DELIVER_AT, parse as parse_due_ms};
 pub use error::Error;
 pub use read::{Header, Record, read_records};
 pub use unpack::{SharedRecord, Unpacked};

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use bailee_batch::{Builder, DELIVER_AT, Header, Limits};
+use bailee_batch::{Builder, DELIVER_AT, Header, Limits, parse_due_ms};
 use bailee_cluster::{HOLD, within};
 use bailee_core::GroupMachine;
 use bailee_proto::{Append, ProducerTicket, Reason, Refusal, Sequence, TopicId};
@@ -193,6 +193,11 @@ fn check(records: &[NewRecord], max_bytes: usize) -> Result<(), Refusal> {
             return Err(
                 Reason::InvalidRequest.because(format!("record {place} has more than {MAX_HEADERS} headers"))
             );
+        }
+        if record.headers.iter().any(|it| it.key == DELIVER_AT && parse_due_ms(it.value).is_none()) {
+            return Err(Reason::InvalidRequest.because(format!(
+                "the {DELIVER_AT} header of record {place} is not a whole number of milliseconds"
+            )));
         }
         if record.bytes() > max_bytes {
             return Err(Reason::BatchTooLarge.because(format!(

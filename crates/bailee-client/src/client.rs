@@ -16,6 +16,7 @@ use crate::nodes::Nodes;
 use crate::{Admin, ConsumerBuilder, Error, Producer, Result, Worker};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const START_PATIENCE: Duration = Duration::from_secs(10);
 /// Above the largest record that a topic can take.
 pub(crate) const MAX_RESPONSE_BYTES: usize = 64 << 20;
 /// Between looks at the cluster's nodes: while one has yet to announce itself, and afterwards.
@@ -42,11 +43,18 @@ pub(crate) struct Link {
 impl Client {
     /// Connects to the API port of any of `servers`, which are `HOST:PORT` and separated by commas.
     ///
-    /// Fails at once with [`Error::Unreachable`] if none of them is running.
+    /// Fails at once with [`Error::Unreachable`] if none of them is running, and waits up to 10 s
+    /// for one that is starting.
     pub async fn connect(servers: impl AsRef<str>) -> Result<Self> {
         let connection = Connection { nodes: Nodes::new(servers.as_ref())?, link: None };
         let client = Self { connection: Arc::new(Mutex::new(connection)), timeout: DEFAULT_TIMEOUT };
-        client.link().await.map(|_| client)
+        let (began, mut pauses) = (Instant::now(), Pauses::default());
+        loop {
+            match client.link().await {
+                Err(Error::Unavailable(_)) if began.elapsed() < START_PATIENCE => pauses.next().await,
+                linked => return linked.map(|_| client),
+            }
+        }
     }
 
     /// For how long a call tries node after node before it fails with [`Error::Unavailable`]; 30 s by
@@ -114,7 +122,10 @@ impl Client {
         &self,
         call: impl FnOnce(Channel) -> F,
     ) -> Result<(T, Arc<Link>)> {
-        let link = self.link().await.map_err(|error| Error::Unavailable(error.to_string()))?;
+        let link = self.link().await.map_err(|error| match error {
+            Error::Unreachable { .. } => Error::Unavailable(error.to_string()),
+            error => error,
+        })?;
         let error = match call(link.channel.clone()).await {
             Ok(response) => return Ok((response.into_inner(), link)),
             Err(status) => Error::from(status),

@@ -70,38 +70,43 @@ impl Nodes {
         let mut order: Vec<_> = self.seeds.iter().chain(&self.learnt).collect();
         order.sort_by_key(|&address| Some(address) == self.latest.as_ref());
         let (mut untried, mut dialling) = (order.iter(), FuturesUnordered::new());
-        let (mut unfit, mut cause) = (None, String::new());
+        let (mut unfit, mut starting, mut cause) = (None, None, String::new());
         loop {
             dialling.extend(untried.next().map(|address| self.greet(address)));
             let patience = if untried.len() > 0 { HEAD_START } else { 2 * DIAL_TIMEOUT };
             match timeout(patience, dialling.next()).await {
                 Ok(Some(Ok(contact))) if contact.listing.serving => return Ok(contact),
                 Ok(Some(Ok(contact))) => unfit = Some(contact),
-                Ok(Some(Err(problem))) => cause = problem,
+                Ok(Some(Err(error @ Error::Unavailable(_)))) => starting = Some(error),
+                Ok(Some(Err(error))) => cause = error.to_string(),
                 Ok(None) => break,
                 Err(_) => {}
             }
         }
         let servers = order.into_iter().cloned().collect::<Vec<_>>().join(", ");
-        unfit.ok_or(Error::Unreachable { servers, cause })
+        unfit.ok_or(starting.unwrap_or(Error::Unreachable { servers, cause }))
     }
 
-    async fn greet(&self, address: &String) -> Result<Contact, String> {
+    /// Only a node that is starting gives [`Error::Unavailable`].
+    async fn greet(&self, address: &String) -> Result<Contact> {
         let greeting = async {
-            let endpoint = endpoint(address).map_err(|error| error.to_string())?;
-            let channel = endpoint.connect().await.map_err(|error| root_cause(&error))?;
+            let channel =
+                endpoint(address)?.connect().await.map_err(|error| Error::Invalid(root_cause(&error)))?;
             match ClusterServiceClient::new(channel.clone()).list_nodes(ListNodesRequest {}).await {
                 Ok(listing) => {
                     Ok(Contact { address: address.clone(), channel, listing: listing.into_inner() })
                 }
-                Err(status) if status.code() == tonic::Code::Unavailable => Err(status.message().to_owned()),
-                Err(_) => Err("what listens there is not a node's API port".to_owned()),
+                Err(status) if status.code() == tonic::Code::Unavailable => Err(status.into()),
+                Err(_) => Err(Error::Invalid("what listens there is not a node's API port".into())),
             }
         };
-        let contact =
-            timeout(DIAL_TIMEOUT, greeting).await.map_err(|_| format!("no answer in {DIAL_TIMEOUT:?}"))??;
+        let contact = timeout(DIAL_TIMEOUT, greeting)
+            .await
+            .map_err(|_| Error::Invalid(format!("no answer in {DIAL_TIMEOUT:?}")))??;
         let is_ours = self.seeds.contains(address) || contact.listing.cluster_id == self.cluster_id;
-        is_ours.then_some(contact).ok_or_else(|| format!("{address} is now another cluster's"))
+        is_ours
+            .then_some(contact)
+            .ok_or_else(|| Error::Invalid(format!("{address} is now another cluster's")))
     }
 }
 

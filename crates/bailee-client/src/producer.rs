@@ -23,6 +23,7 @@ const OVERHEAD_BYTES: usize = 32;
 /// What a request has room for.
 const MAX_RECORD_BYTES: usize = (8 << 20) - MAX_HEADERS * OVERHEAD_BYTES - 4096;
 const MAX_HEADERS: usize = 10_000;
+const DELIVER_AT: &str = "bailee-deliver-at";
 
 type Outcome = Arc<SetOnce<Result<ProduceResponse>>>;
 
@@ -158,6 +159,9 @@ impl Producer {
         if headers > MAX_HEADERS {
             return Err(Error::Invalid(format!("a record has at most {MAX_HEADERS} headers")));
         }
+        if record.0.headers.iter().any(|it| it.name == DELIVER_AT && !is_whole_number(&it.value)) {
+            return Err(Error::Invalid(format!("a {DELIVER_AT} header is a whole number of milliseconds")));
+        }
         let bytes = size + (1 + headers) * OVERHEAD_BYTES;
         if queue.batches.back().is_none_or(|last| last.bytes + bytes > BATCH_BYTES) {
             if queue.batches.len() >= MAX_BATCHES {
@@ -174,6 +178,10 @@ impl Producer {
         batch.records.push(record.0);
         Ok(Ok(Sending { outcome: batch.outcome.clone(), place: batch.records.len() - 1 }))
     }
+}
+
+fn is_whole_number(text: &[u8]) -> bool {
+    str::from_utf8(text).is_ok_and(|text| text.trim().parse::<i64>().is_ok())
 }
 
 impl fmt::Debug for Producer {
@@ -198,11 +206,14 @@ impl IntoFuture for Sending {
 
 impl Sender {
     async fn run(mut self, mut rings: mpsc::Receiver<()>) {
+        let mut last_stored = Instant::now();
         while rings.recv().await.is_some() {
             while let Some(Batch { records, began, outcome, .. }) = self.next_batch() {
-                let stored = self.send(records, began + self.client.timeout).await;
-                if let Err(error) = &stored {
-                    self.shared.queue.lock().failure.get_or_insert_with(|| error.clone());
+                // On a slow link a batch may wait for long, while all is well.
+                let stored = self.send(records, began.max(last_stored) + self.client.timeout).await;
+                match &stored {
+                    Ok(_) => last_stored = Instant::now(),
+                    Err(error) => _ = self.shared.queue.lock().failure.get_or_insert_with(|| error.clone()),
                 }
                 drop(outcome.set(stored));
             }

@@ -156,9 +156,6 @@ impl Worker {
             return Err(Error::Invalid("a worker's concurrency is at least 1".into()));
         }
         let mut consumer = consumer.max_held(concurrency.saturating_add(prefetch)).join().await?;
-        for topic in consumer.missing_topics() {
-            tracing::warn!("waiting for topic {topic}, which does not exist yet");
-        }
         let (mut shutdown, mut running) = (pin!(shutdown), JoinSet::new());
         let mut result = loop {
             tokio::select! {

@@ -6,7 +6,6 @@ use std::io;
 use bailee_proto::{BatchId, CoordinatorId};
 use bytes::Bytes;
 
-use crate::db::Family;
 use crate::{Store, keys};
 
 #[derive(Clone)]
@@ -29,7 +28,7 @@ impl Batches {
     pub fn read(&self, id: BatchId) -> io::Result<Option<Bytes>> {
         match self.in_memory(id) {
             Some(batch) => Ok(Some(batch)),
-            None => self.store.db.get(Family::Batches, &keys::batch(self.coordinator, id), None),
+            None => self.store.db.batch(&keys::batch(self.coordinator, id), None),
         }
     }
 }

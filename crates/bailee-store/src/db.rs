@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
+use bailee_proto::BatchPlace;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use prost::Message;
@@ -14,9 +16,13 @@ use rocksdb::{
 };
 
 use crate::damage::Damage;
+use crate::keys;
+use crate::segments::{Appender, Segments};
 use crate::watermark::Watermark;
 
 const MIB: usize = 1 << 20;
+/// A smaller batch would keep more of a segment than its own size, once its neighbours are deleted.
+const MIN_SEGMENT_BATCH_BYTES: usize = 8 << 10;
 /// Each pass rewrites every key, so with too little room for a useful one, none is made.
 const MAX_BLOB_PASSES: f64 = 1000.0;
 
@@ -74,6 +80,7 @@ impl Family {
 pub(crate) struct Db {
     rocks: DB,
     watermark: Mutex<Watermark>,
+    pub segments: Arc<Segments>,
     pub damage: Damage,
 }
 
@@ -112,7 +119,7 @@ impl Db {
         }
         watermark.raise(recovered, true)?;
         fs::File::open(path)?.sync_all()?;
-        Ok(Self { rocks, watermark: Mutex::new(watermark), damage })
+        Ok(Self { rocks, watermark: Mutex::new(watermark), segments: Segments::open(path)?.into(), damage })
     }
 
     fn family(&self, family: Family) -> &ColumnFamily {
@@ -131,6 +138,32 @@ impl Db {
     pub fn get(&self, family: Family, key: &[u8], at: Option<&Snapshot>) -> io::Result<Option<Bytes>> {
         let value = self.rocks.get_pinned_cf_opt(self.family(family), key, &read_options(at));
         Ok(value.map_err(|error| self.damage.check(error))?.as_deref().map(Bytes::copy_from_slice))
+    }
+
+    /// A batch, wherever it is.
+    pub fn batch(&self, key: &[u8], at: Option<&Snapshot>) -> io::Result<Option<Bytes>> {
+        // Its part of a segment is not given back while a snapshot has its place.
+        let Some(at) = at else { return self.batch(key, Some(&self.pin())) };
+        let Some(place) = self.get(Family::Batches, &keys::place(key), Some(at))? else {
+            return self.get(Family::Batches, key, Some(at));
+        };
+        let place = BatchPlace::decode(place)?;
+        let damaged = || {
+            self.damage.report(format!("a batch in segment {} fails its checksum or is gone", place.segment))
+        };
+        self.segments.read(place)?.ok_or_else(damaged).map(Some)
+    }
+
+    /// Of the latest write.
+    pub fn sequence(&self) -> u64 {
+        self.rocks.latest_sequence_number()
+    }
+
+    /// Whether some snapshot may be from before this sequence number.
+    pub fn is_pinned_before(&self, sequence: u64) -> bool {
+        // 0 stands for none.
+        let oldest = self.rocks.property_int_value("rocksdb.oldest-snapshot-sequence").ok().flatten();
+        oldest.is_none_or(|oldest| (1..sequence).contains(&oldest))
     }
 
     pub fn load<M: Message + Default>(&self, family: Family, key: &[u8]) -> io::Result<Option<M>> {
@@ -163,7 +196,7 @@ impl Db {
         let mut options = WriteOptions::default();
         options.set_sync(true);
         self.rocks.write_opt(batch, &options).map_err(|error| self.damage.check(error))?;
-        self.watermark.lock().raise(self.rocks.latest_sequence_number(), false)
+        self.watermark.lock().raise(self.sequence(), false)
     }
 
     /// Every flush to a file with a lower number has finished. All kinds of file share the numbers.
@@ -261,6 +294,10 @@ impl Iterator for Scan<'_> {
 pub(crate) struct Changes<'a> {
     pub db: &'a Db,
     pub batch: &'a mut WriteBatch,
+    /// In a write that is large enough to be worth a second fsync.
+    pub appender: Option<&'a mut Appender>,
+    /// Set if a batch could not be appended.
+    pub failure: &'a mut Option<String>,
 }
 
 impl Changes<'_> {
@@ -270,6 +307,28 @@ impl Changes<'_> {
 
     pub fn store(&mut self, family: Family, key: &[u8], value: &impl Message) {
         self.put(family, key, &value.encode_to_vec());
+    }
+
+    pub fn put_batch(&mut self, key: &[u8], batch: &[u8]) {
+        let appender = self
+            .appender
+            .as_mut()
+            .filter(|_| batch.len() >= MIN_SEGMENT_BATCH_BYTES && self.failure.is_none());
+        match appender.map(|appender| appender.append(batch)) {
+            None => self.put(Family::Batches, key, batch),
+            Some(Ok(place)) => self.store(Family::Batches, &keys::place(key), &place),
+            Some(Err(error)) => *self.failure = Some(format!("cannot write a segment: {error}")),
+        }
+    }
+
+    pub fn delete_batch(&mut self, key: &[u8]) {
+        self.delete(Family::Batches, &keys::place(key));
+        self.delete(Family::Batches, key);
+    }
+
+    pub fn delete_batches(&mut self, batches: Range<Vec<u8>>) {
+        self.delete_range(Family::Batches, keys::place(&batches.start)..keys::place(&batches.end));
+        self.delete_range(Family::Batches, batches);
     }
 
     pub fn delete(&mut self, family: Family, key: &[u8]) {

@@ -166,7 +166,7 @@ impl Folder {
 
 impl Identity {
     fn checksum(&self) -> u32 {
-        crc32c::crc32c(&serde_json::to_vec(self).unwrap_or_default())
+        crc_fast::crc32_iscsi(&serde_json::to_vec(self).unwrap_or_default())
     }
 }
 

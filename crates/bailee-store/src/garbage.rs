@@ -74,10 +74,10 @@ pub(crate) async fn collect(
 
 fn delete(changes: &mut Changes, coordinator: CoordinatorId, garbage: garbage::Kind) {
     match garbage {
-        garbage::Kind::Batch(id) => changes.delete(Family::Batches, &keys::batch(coordinator, id)),
+        garbage::Kind::Batch(id) => changes.delete_batch(&keys::batch(coordinator, id)),
         garbage::Kind::Span(span) => {
             let key = |position| keys::batch(coordinator, BatchId { partition: span.partition, position });
-            changes.delete_range(Family::Batches, key(span.from)..key(span.until.unwrap_or(span.from)));
+            changes.delete_batches(key(span.from)..key(span.until.unwrap_or(span.from)));
         }
     }
 }

@@ -10,12 +10,15 @@
 //! | log | coordinator, log index | `Entry`, without the bytes of its batches |
 //! | rows | coordinator, generation, the state machine's key | The state machine's value |
 //! | batches | coordinator, topic id, partition, log index, term, slot | The producer's bytes |
+//! | batches | 255, and then the same | The `BatchPlace` of bytes that are in a segment instead |
 
 use std::ops::Range;
 
 use bailee_proto::{BatchId, CoordinatorId};
 
 pub(crate) const RUN: &[u8] = b"run";
+/// No coordinator's id begins with it.
+const PLACE: u8 = 255;
 /// Enough for most keys.
 pub(crate) const ROOM: usize = 64;
 
@@ -72,4 +75,13 @@ pub(crate) fn batch(coordinator: CoordinatorId, BatchId { partition, position }:
     let (topic, index) = (partition.topic.to_be_bytes(), partition.index.to_be_bytes());
     let entry = (position.index.to_be_bytes(), position.term.to_be_bytes());
     key(coordinator, &[&topic, &index, &entry.0, &entry.1, &position.slot.to_be_bytes()])
+}
+
+/// Takes a key that [`batch`] made.
+pub(crate) fn place(batch: &[u8]) -> Vec<u8> {
+    [&[PLACE], batch].concat()
+}
+
+pub(crate) fn places() -> Range<Vec<u8>> {
+    vec![PLACE]..vec![PLACE; 2]
 }

@@ -1,19 +1,21 @@
 //! A node's data folder: every coordinator's Raft log, batches and rows, in one RocksDB.
 //!
-//! Each batch is written once, as its producer encoded it. Log entries and the offset index only
-//! refer to it. All writes go through one thread, in order, and those that wait together share an
-//! fsync, whichever coordinators they belong to.
+//! Each batch is stored once, as its producer encoded it: in RocksDB, or under load in a file beside
+//! it. Log entries and the offset index only refer to it. All writes go through one thread, in order,
+//! and those that wait together share an fsync, whichever coordinators they belong to.
 
 mod batches;
 mod damage;
 mod db;
 mod folder;
 mod garbage;
+mod holes;
 mod keys;
 mod log;
 mod page_cache;
 mod reclaim;
 mod rows;
+mod segments;
 mod snapshot;
 mod tail;
 mod watermark;

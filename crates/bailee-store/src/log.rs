@@ -158,7 +158,7 @@ impl Log {
             changes.delete_range(Family::Log, keys::entries(coordinator, doomed));
             for entry in &entries {
                 for batch in batches_of(entry) {
-                    changes.delete(Family::Batches, &keys::batch(coordinator, batch.id(entry.id)));
+                    changes.delete_batch(&keys::batch(coordinator, batch.id(entry.id)));
                 }
             }
         }))
@@ -199,11 +199,7 @@ impl Log {
         let mut entry = Entry::decode(entry)?;
         if let (Payloads::Required, Some(proposal)) = (payloads, &mut entry.proposal) {
             for batch in &mut proposal.batches {
-                let data = db.get(
-                    Family::Batches,
-                    &keys::batch(self.coordinator, batch.id(entry.id)),
-                    Some(&pinned),
-                )?;
+                let data = db.batch(&keys::batch(self.coordinator, batch.id(entry.id)), Some(&pinned))?;
                 batch.data = data.ok_or_else(|| db.missing(format!("a batch of log entry {index}")))?;
             }
         }
@@ -213,7 +209,7 @@ impl Log {
 
 fn write_entry(changes: &mut Changes, coordinator: CoordinatorId, entry: &Entry) {
     for batch in batches_of(entry) {
-        changes.put(Family::Batches, &keys::batch(coordinator, batch.id(entry.id)), &batch.data);
+        changes.put_batch(&keys::batch(coordinator, batch.id(entry.id)), &batch.data);
     }
     let references = |proposal: &Proposal| Proposal {
         round: proposal.round.clone(),

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::db::Db;
 
@@ -28,8 +28,7 @@ impl Evictor {
         self.written_bytes += bytes;
         if self.written_bytes >= LOOK_EVERY_BYTES {
             self.written_bytes = 0;
-            // It is only advice, and the file may have been deleted since.
-            self.take_old_files(db).into_iter().for_each(|path| drop(File::open(path).and_then(evict)));
+            self.take_old_files(db).into_iter().for_each(|path| evict(&path));
         }
     }
 
@@ -42,13 +41,18 @@ impl Evictor {
     }
 }
 
+/// It is only advice, and the file may have been deleted since.
+pub(crate) fn evict(path: &Path) {
+    drop(File::open(path).and_then(drop_pages));
+}
+
 #[cfg(target_os = "linux")]
-fn evict(file: File) -> io::Result<()> {
+fn drop_pages(file: File) -> io::Result<()> {
     Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn evict(_: File) -> io::Result<()> {
+fn drop_pages(_: File) -> io::Result<()> {
     Ok(())
 }
 
@@ -58,7 +62,7 @@ mod tests {
     use rocksdb::WriteBatch;
 
     use super::*;
-    use crate::db::{Changes, Family};
+    use crate::db::Changes;
 
     #[test]
     fn each_blob_file_is_evicted_once_when_enough_newer_ones_follow() -> io::Result<()> {
@@ -67,7 +71,8 @@ mod tests {
         let mut evicted = evictor.take_old_files(&db);
         for key in 0..KEPT_FILES as u8 + 4 {
             let mut batch = WriteBatch::default();
-            Changes { db: &db, batch: &mut batch }.put(Family::Batches, &[key], &[key; 1000]);
+            Changes { db: &db, batch: &mut batch, appender: None, failure: &mut None }
+                .put_batch(&[key], &[key; 1000]);
             db.write(batch)?;
             // This flushes, which makes a file.
             db.reclaim(1.0)?;
@@ -78,6 +83,6 @@ mod tests {
             files.filter(|path| path.extension().is_some_and(|it| it == "blob")).sorted().collect_vec();
         // The newest is not yet known to be whole.
         assert_eq!(evicted, blobs[..blobs.len() - KEPT_FILES - 1]);
-        evict(File::open(&evicted[0])?)
+        drop_pages(File::open(&evicted[0])?)
     }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use crate::db::Db;
+use crate::holes::Waste;
 
 /// Exists from the start of a pass to its end, so that a restart takes it up again.
 const UNFINISHED_FILE: &str = "RECLAIMING";
@@ -15,7 +16,9 @@ const UNFINISHED_FILE: &str = "RECLAIMING";
 const GATHERING: Duration = Duration::from_secs(1);
 /// A pass may rewrite every key, so the thread rests this many times as long as it worked.
 const REST_FACTOR: u32 = 5;
-/// How much of the stored batches must be dead before the rest are moved, and on a nearly full disk.
+/// Between looks at whether a snapshot transfer still needs deleted batches.
+const PIN_LOOK: Duration = Duration::from_millis(100);
+/// How much of the stored batches must be dead before it is worth freeing, and on a nearly full disk.
 const DEAD_SHARE: f64 = 0.2;
 const DEAD_SHARE_WHEN_SHORT: f64 = 0.02;
 
@@ -68,24 +71,55 @@ impl Drop for Reclaimer {
 impl Worker {
     fn run(self, requests: &mpsc::Receiver<()>) {
         let mut rested_at = Instant::now();
-        while requests.recv().is_ok() {
+        let mut is_wanted = false;
+        while std::mem::take(&mut is_wanted) || requests.recv().is_ok() {
             // Only a reminder, so a disk too full for it must not stop the pass.
             drop(fs::File::create(&self.unfinished));
-            let start = rested_at.max(Instant::now() + GATHERING);
-            loop {
-                match requests.recv_timeout(start.saturating_duration_since(Instant::now())) {
-                    Ok(()) => {}
-                    Err(RecvTimeoutError::Timeout) => break,
-                    Err(RecvTimeoutError::Disconnected) => return,
-                }
+            if pause(requests, rested_at.max(Instant::now() + GATHERING)).is_none() {
+                return;
             }
             let dead_share =
                 if self.is_short.load(Ordering::Relaxed) { DEAD_SHARE_WHEN_SHORT } else { DEAD_SHARE };
-            match self.db.reclaim(dead_share) {
+            let (start, mut waited) = (Instant::now(), Duration::ZERO);
+            let wait = || {
+                waited += PIN_LOOK;
+                pause(requests, Instant::now() + PIN_LOOK).map(|was_asked| is_wanted |= was_asked)
+            };
+            // These first, since they need no free space.
+            let Some(freed) = self.free_segments(dead_share, wait).transpose() else { return };
+            match freed.and(self.db.reclaim(dead_share)) {
                 Ok(()) => drop(fs::remove_file(&self.unfinished)),
                 Err(error) => tracing::warn!("cannot reclaim disk space: {error}"),
             }
-            rested_at = Instant::now() + REST_FACTOR * start.elapsed();
+            rested_at = Instant::now() + REST_FACTOR * start.elapsed().saturating_sub(waited);
+        }
+    }
+
+    /// None if `wait` says that the store has closed.
+    fn free_segments(&self, dead_share: f64, mut wait: impl FnMut() -> Option<()>) -> io::Result<Option<()>> {
+        let mut next = Some(0);
+        while let Some(first) = next {
+            let waste = Waste::find(&self.db, first, dead_share)?;
+            while !waste.is_empty() && self.db.is_pinned_before(waste.unused_from) {
+                if wait().is_none() {
+                    return Ok(None);
+                }
+            }
+            next = waste.resume_at;
+            waste.free(&self.db)?;
+        }
+        Ok(Some(()))
+    }
+}
+
+/// Says whether a pass was asked for meanwhile, or None if the store has closed.
+fn pause(requests: &mpsc::Receiver<()>, until: Instant) -> Option<bool> {
+    let mut was_asked = false;
+    loop {
+        match requests.recv_timeout(until.saturating_duration_since(Instant::now())) {
+            Ok(()) => was_asked = true,
+            Err(RecvTimeoutError::Timeout) => return Some(was_asked),
+            Err(RecvTimeoutError::Disconnected) => return None,
         }
     }
 }

@@ -55,7 +55,8 @@ impl RowStore {
     pub fn checkpoint(&self, applied: Applied) -> Written {
         let Self { coordinator, generation, checkpointed_generation, .. } = *self;
         let Pending { ranges, rows, garbage } = self.pending.clone();
-        self.store.writer.write(move |changes| {
+        let bytes = rows.iter().map(|(row, value)| row.len() + value.as_ref().map_or(0, Bytes::len)).sum();
+        self.store.writer.write_sized(bytes, move |changes| {
             let key = |row: &[u8]| keys::row(coordinator, generation, row);
             for range in ranges {
                 changes.delete_range(Family::Rows, key(&range.start)..key(&range.end));

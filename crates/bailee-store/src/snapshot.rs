@@ -91,7 +91,10 @@ impl RowsView {
 
     /// A batch that one of the rows refers to.
     pub fn batch(&self, id: BatchId) -> io::Result<Bytes> {
-        let batch = self.get(Family::Batches, &keys::batch(self.coordinator, id))?;
+        let batch = self
+            .pinned
+            .borrow_owner()
+            .batch(&keys::batch(self.coordinator, id), Some(self.pinned.borrow_dependent()))?;
         batch.ok_or_else(|| {
             self.pinned.borrow_owner().missing(format!("a batch from log entry {}", id.position.index))
         })
@@ -120,17 +123,17 @@ impl Staging {
     }
 
     pub fn put_batches(&self, batches: Vec<StoredBatch>) -> Written {
-        let coordinator = self.coordinator;
-        self.store.writer.write(move |changes| {
+        let (coordinator, bytes) = (self.coordinator, batches.iter().map(|batch| batch.data.len()).sum());
+        self.store.writer.write_sized(bytes, move |changes| {
             for batch in batches {
-                changes.put(Family::Batches, &keys::batch(coordinator, batch.id), &batch.data);
+                changes.put_batch(&keys::batch(coordinator, batch.id), &batch.data);
             }
         })
     }
 
     /// Asks the disk alone, since memory may still hold a batch that is deleted there.
     pub fn has_batch(&self, id: BatchId) -> io::Result<bool> {
-        Ok(self.store.db.get(Family::Batches, &keys::batch(self.coordinator, id), None)?.is_some())
+        Ok(self.store.db.batch(&keys::batch(self.coordinator, id), None)?.is_some())
     }
 
     pub fn view(&self) -> RowsView {

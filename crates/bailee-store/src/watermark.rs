@@ -69,7 +69,7 @@ impl Watermark {
         [sequence, self.manifest.number, self.manifest.bytes]
             .into_iter()
             .for_each(|number| stored.put_u64(number));
-        stored.put_u32(crc32c::crc32c(&stored));
+        stored.put_u32(crc_fast::crc32_iscsi(&stored));
         self.file.write_all_at(&stored, 0)?;
         if sync {
             self.synced_at = Instant::now();
@@ -81,7 +81,7 @@ impl Watermark {
 
 fn decode(stored: &[u8]) -> Option<(u64, Manifest)> {
     let (mut numbers, checksum) = stored.split_last_chunk().filter(|_| stored.len() == FILE_BYTES)?;
-    (crc32c::crc32c(numbers) == u32::from_be_bytes(*checksum))
+    (crc_fast::crc32_iscsi(numbers) == u32::from_be_bytes(*checksum))
         .then(|| (numbers.get_u64(), Manifest { number: numbers.get_u64(), bytes: numbers.get_u64() }))
 }
 

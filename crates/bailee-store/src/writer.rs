@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::{io, thread};
 
@@ -13,11 +13,16 @@ use tokio::sync::mpsc;
 
 use crate::db::{Changes, Db};
 use crate::page_cache::Evictor;
+use crate::segments::Appender;
 
 /// A group stops growing here, so that votes and acknowledgements do not wait behind a long write.
 const MAX_GROUP_BYTES: usize = 8 << 20;
+/// From here on, writing a group's batches only once saves more than a second fsync costs.
+const SEGMENT_GROUP_BYTES: usize = 256 << 10;
 
 struct Job {
+    /// As far as its caller knows.
+    bytes: usize,
     change: Box<dyn FnOnce(&mut Changes) + Send>,
     done: Box<dyn FnOnce(io::Result<()>) + Send>,
 }
@@ -29,8 +34,6 @@ pub(crate) struct Writer {
     thread: Option<thread::JoinHandle<()>>,
     /// Rises when a write begins and when it ends.
     steps: Arc<AtomicU64>,
-    /// Of the writes queued since the last group began, as far as their callers know.
-    announced_bytes: Arc<AtomicUsize>,
 }
 
 /// Resolves when a write is on disk. The write happens whether or not this is awaited.
@@ -41,7 +44,7 @@ pub struct WriteQueue {
     db: Arc<Db>,
     jobs: mpsc::UnboundedReceiver<Job>,
     steps: Arc<AtomicU64>,
-    announced_bytes: Arc<AtomicUsize>,
+    appender: Appender,
     /// After a failed write or fsync nothing is known of what is on disk, so none may succeed.
     failure: Option<String>,
 }
@@ -52,14 +55,8 @@ pub type Pacer = Arc<dyn Fn(WriteQueue) + Send + Sync>;
 impl Writer {
     pub fn start(db: Arc<Db>, pacer: Option<&Pacer>) -> io::Result<Self> {
         let ((sender, jobs), steps) = (mpsc::unbounded_channel(), Arc::<AtomicU64>::default());
-        let announced_bytes = Arc::<AtomicUsize>::default();
-        let queue = WriteQueue {
-            db,
-            jobs,
-            steps: steps.clone(),
-            announced_bytes: announced_bytes.clone(),
-            failure: None,
-        };
+        let appender = Appender::new(db.segments.clone());
+        let queue = WriteQueue { db, jobs, steps: steps.clone(), appender, failure: None };
         let mut thread = None;
         match pacer {
             Some(pacer) => pacer(queue),
@@ -67,7 +64,7 @@ impl Writer {
                 thread = Some(thread::Builder::new().name("bailee-writer".into()).spawn(move || queue.run())?)
             }
         }
-        Ok(Self { jobs: Some(sender), thread, steps, announced_bytes })
+        Ok(Self { jobs: Some(sender), thread, steps })
     }
 
     pub fn under_way(&self) -> Option<u64> {
@@ -75,20 +72,24 @@ impl Writer {
     }
 
     pub fn write(&self, change: impl FnOnce(&mut Changes) + Send + 'static) -> Written {
+        self.write_sized(0, change)
+    }
+
+    /// For a write that may be large. The size of its group decides where batches go.
+    pub fn write_sized(&self, bytes: usize, change: impl FnOnce(&mut Changes) + Send + 'static) -> Written {
         let (done, written) = oneshot::channel();
-        self.write_then(0, change, move |result| drop(done.send(result)));
+        self.write_then(bytes, change, move |result| drop(done.send(result)));
         Written(written)
     }
 
-    /// Calls `done` on the writer's thread. Knowing the `bytes` spares copying them as the group grows.
+    /// Calls `done` on the writer's thread.
     pub fn write_then(
         &self,
         bytes: usize,
         change: impl FnOnce(&mut Changes) + Send + 'static,
         done: impl FnOnce(io::Result<()>) + Send + 'static,
     ) {
-        self.announced_bytes.fetch_add(bytes, Ordering::Relaxed);
-        let job = Job { change: Box::new(change), done: Box::new(done) };
+        let job = Job { bytes, change: Box::new(change), done: Box::new(done) };
         if let Some(Err(mpsc::error::SendError(job))) = self.jobs.as_ref().map(|jobs| jobs.send(job)) {
             (job.done)(Err(stopped()));
         }
@@ -124,20 +125,27 @@ impl WriteQueue {
         }
     }
 
-    /// Returns the group's size.
+    /// Returns how much of the group went into RocksDB.
     fn write_group(&mut self, first: Job) -> usize {
-        let announced = self.announced_bytes.swap(0, Ordering::Relaxed).min(2 * MAX_GROUP_BYTES);
-        let (mut batch, mut waiting) = (WriteBatch::with_capacity_bytes(announced), Vec::new());
-        for job in std::iter::once(first).chain(std::iter::from_fn(|| self.jobs.try_recv().ok())) {
-            (job.change)(&mut Changes { db: &self.db, batch: &mut batch });
-            waiting.push(job.done);
-            if batch.size_in_bytes() >= MAX_GROUP_BYTES {
-                break;
-            }
+        let (mut announced, mut group) = (first.bytes, vec![first]);
+        while announced < MAX_GROUP_BYTES
+            && let Ok(job) = self.jobs.try_recv()
+        {
+            announced += job.bytes;
+            group.push(job);
+        }
+        let is_large = announced >= SEGMENT_GROUP_BYTES;
+        let mut batch = WriteBatch::with_capacity_bytes(announced.min(2 * MAX_GROUP_BYTES));
+        let appender = is_large.then_some(&mut self.appender);
+        let mut changes = Changes { db: &self.db, batch: &mut batch, appender, failure: &mut self.failure };
+        let mut waiting = Vec::with_capacity(group.len());
+        for Job { change, done, .. } in group {
+            change(&mut changes);
+            waiting.push(done);
         }
         let bytes = batch.size_in_bytes();
         if self.failure.is_none() && !batch.is_empty() {
-            self.failure = self.db.write(batch).err().map(|error| error.to_string());
+            self.failure = self.appender.commit(|| self.db.write(batch)).err().map(|error| error.to_string());
         }
         self.steps.fetch_add(1, Ordering::Relaxed);
         for done in waiting {

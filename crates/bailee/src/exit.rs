@@ -5,14 +5,25 @@ use std::process::ExitCode;
 
 use bailee_client::Error;
 
-use crate::cli::{CannotStart, escape};
+use crate::cli::escape;
 
 pub const HELP: &str = "\
 Exit codes:
   0 done   1 failed   2 wrong usage or value   3 not found   4 no answer from the cluster
-  5 in conflict with what exists   127 the program of `work` cannot start";
+  5 in conflict with what exists   127 the program of `work` cannot start   130 interrupted twice";
 
 pub const USAGE: u8 = 2;
+const NOT_FOUND: u8 = 3;
+pub const UNAVAILABLE: u8 = 4;
+const CONFLICT: u8 = 5;
+/// As in a shell, like the next.
+pub const CANNOT_START: u8 = 127;
+pub const INTERRUPTED: u8 = 130;
+
+/// A failure that has its own code, and names its own next step.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+pub struct Exit(pub u8, pub String);
 
 pub fn fail(cause: &str, code: u8) -> ExitCode {
     // Always one line, so that it survives a log collector.
@@ -26,21 +37,29 @@ pub fn explain(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let (code, next_step) = match error.downcast_ref() {
-        Some(Error::Unreachable { .. }) => {
-            (4, "; start one with `bailee serve`, or give its API port with --server or BAILEE_SERVER")
+        Some(Error::Unreachable { .. }) => (
+            UNAVAILABLE,
+            "; start one with `bailee serve`, or give its API port with --server or BAILEE_SERVER",
+        ),
+        Some(Error::Unavailable(_)) => {
+            (UNAVAILABLE, "; check that most nodes are up, with `bailee cluster status`")
         }
-        Some(Error::Unavailable(_)) => (4, "; check that most nodes are up, with `bailee cluster status`"),
-        Some(Error::NotFound(what)) if what.contains("no dead letter") => (3, "; see `bailee dead list`"),
-        Some(Error::NotFound(what)) if what.starts_with("share group") => (3, "; see `bailee group list`"),
-        Some(Error::NotFound(what)) if what.ends_with("does not exist") => (3, "; see `bailee topic list`"),
-        Some(Error::NotFound(_)) => (3, "; see `bailee topic describe`"),
+        Some(Error::NotFound(what)) if what.contains("no dead letter") => {
+            (NOT_FOUND, "; see `bailee dead list`")
+        }
+        Some(Error::NotFound(what)) if what.starts_with("share group") => {
+            (NOT_FOUND, "; see `bailee group list`")
+        }
+        Some(Error::NotFound(what)) if what.ends_with("does not exist") => {
+            (NOT_FOUND, "; see `bailee topic list`")
+        }
+        Some(Error::NotFound(_)) => (NOT_FOUND, "; see `bailee topic describe`"),
         Some(Error::Invalid(what)) if what.contains("not a supported") => {
             (USAGE, "; `configure` with no changes lists them")
         }
         Some(Error::Invalid(_) | Error::RecordTooLarge { .. }) => (USAGE, ""),
-        Some(Error::AlreadyExists(_) | Error::Conflict(_)) => (5, ""),
-        _ if error.is::<CannotStart>() => (127, ""),
-        _ => (1, ""),
+        Some(Error::AlreadyExists(_) | Error::Conflict(_)) => (CONFLICT, ""),
+        _ => (error.downcast_ref().map_or(1, |&Exit(code, _)| code), ""),
     };
     fail(&format!("{error:#}{next_step}"), code)
 }

@@ -27,6 +27,7 @@ const EXAMPLES: &str = "\
 Examples:
   bailee demo
   bailee serve &
+  until bailee ready; do sleep 1; done
   echo hello | bailee produce jobs
   bailee work jobs --group shouters -- tr a-z A-Z
   bailee group describe shouters";

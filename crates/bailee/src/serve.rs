@@ -39,7 +39,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {
-    let mut signals = stop_signals()?;
+    let mut signals = stop_signals(None)?;
     // The ports come first, so that a node that cannot have them leaves no data folder behind.
     let mut clients = vec![(Listener::Main, listen("--listen", &options.listen).await?)];
     let mut internal_advertised = None;
@@ -120,8 +120,9 @@ fn start_logging(level: LevelFilter) {
     tracing_subscriber::registry().with(format.with_ansi(io::stderr().is_terminal())).with(filter).init();
 }
 
-pub fn stop_signals() -> io::Result<impl Stream<Item = ()> + Unpin> {
-    let mut signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+pub fn stop_signals(also: Option<SignalKind>) -> io::Result<impl Stream<Item = ()> + Unpin> {
+    let kinds = [SignalKind::terminate(), SignalKind::interrupt()].into_iter().chain(also);
+    let mut signals = kinds.map(signal).collect::<io::Result<Vec<_>>>()?;
     Ok(futures::stream::poll_fn(move |context| {
         signals
             .iter_mut()

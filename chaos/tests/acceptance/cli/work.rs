@@ -93,3 +93,16 @@ fn a_timeout_kills_the_program_and_its_children() {
         Ok(())
     });
 }
+
+#[test]
+fn a_closed_pipe_ends_work_quietly_and_fails_no_record() {
+    in_shell(|shell| {
+        shell.feed("produce jobs", "a\nb\n")?.text()?;
+        let (reader, writer) = std::io::pipe()?;
+        drop(reader);
+        let output = shell.command("work jobs -g g -- cat")?.stdout(writer).output()?;
+        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+        assert_eq!(shell.run("work jobs -g g -n 2 -- printenv BAILEE_DELIVERY_COUNT")?, "1\n1\n");
+        Ok(())
+    });
+}

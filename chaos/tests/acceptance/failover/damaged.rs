@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use bailee_chaos::queue::Queue;
+use bailee_chaos::queue::{Queue, unique};
 use bailee_chaos::record::Stored;
 use bailee_chaos::scenario::{on_cluster, start_all};
 use bailee_chaos::wait::until;
@@ -20,6 +20,7 @@ enum Target {
     WriteAheadLog,
     Table,
     BlobFile,
+    Segment,
     Manifest,
     Identity,
 }
@@ -47,6 +48,7 @@ macro_rules! for_each_harm {
 for_each_harm!(write_ahead_log, WriteAheadLog);
 for_each_harm!(table, Table);
 for_each_harm!(blob_file, BlobFile);
+for_each_harm!(segment, Segment);
 for_each_harm!(manifest, Manifest);
 for_each_harm!(identity, Identity);
 
@@ -54,6 +56,7 @@ fn is_noticed_and_repaired(target: Target, harm: Harm) {
     on_cluster(Cluster::bailee(3), |cluster| {
         let folder = cluster.node(VICTIM).data_dir().to_owned();
         let queue = Queue::create(cluster.node(VICTIM).address(), 1)?;
+        let large = queue.produce(0, &[unique("large").repeat(10_000)])?;
         let flushed = fill_log(&queue, &folder)?;
         // Starting moves what the log holds into tables and blob files.
         cluster.kill(VICTIM)?;
@@ -67,6 +70,7 @@ fn is_noticed_and_repaired(target: Target, harm: Harm) {
             Target::WriteAheadLog => find_any(&folder, ".log", &logged),
             Target::Table => find(&folder, ".sst", Some(&queue.topic.name)),
             Target::BlobFile => find_any(&folder, ".blob", &flushed),
+            Target::Segment => find(&folder, ".batches", None),
             Target::Manifest => find(&folder, "MANIFEST", None),
             Target::Identity => find(&folder, "identity.json", None),
         };
@@ -77,7 +81,7 @@ fn is_noticed_and_repaired(target: Target, harm: Harm) {
             fs::write(file, bytes)?;
         }
 
-        let stored = [flushed, logged, last].concat();
+        let stored = [large, flushed, logged, last].concat();
         cluster.start(VICTIM)?;
         await_verdict(cluster, || {
             if let Ok(served) = queue.read_back() {

@@ -118,3 +118,20 @@ fn bad_names_and_requests_are_refused_and_create_nothing() {
         Ok(())
     });
 }
+
+#[test]
+fn a_bad_time_in_a_header_stores_nothing() {
+    on_nodes(1, async |cluster, client| {
+        client.admin().create_topic(TOPIC, Some(9), Default::default()).await?;
+        let mut records: Vec<_> =
+            (0..20).map(|key| NewRecord { key: Some(vec![key].into()), ..Default::default() }).collect();
+        records[19].headers.push(proto::Header { name: "bailee-deliver-at".into(), value: "soon".into() });
+        let request = ProduceRequest { topic: TOPIC.into(), records, ..Default::default() };
+        assert_eq!(raw(cluster, 1).await?.produce(request).await.unwrap_err().code(), Code::InvalidArgument);
+        let refused =
+            client.producer(TOPIC).await?.enqueue(Record::new("").header("bailee-deliver-at", "soon")).await;
+        assert!(matches!(refused, Err(Error::Invalid(_))));
+        assert!(client.admin().partitions(TOPIC).try_all(async |it| it.end_offset == 0).await?);
+        Ok(())
+    });
+}

@@ -116,3 +116,26 @@ fn a_reader_that_stalls_takes_little_whatever_its_credit_and_that_returns() {
         Ok(())
     });
 }
+
+#[test]
+fn so_do_those_of_a_busy_worker_that_cancels_only_its_call() {
+    on_nodes(1, async |cluster, client| {
+        fill(&client, ["a"]).await?;
+        let mut queue = raw(cluster, 1).await?;
+        let mut stream = Stream::open(queue.clone(), 1, None).await?;
+        stream.take(1).await?;
+        drop(stream);
+        assert_eq!(counts(&receive(&mut queue, 1, PATIENCE).await?), [(0, 2)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stopping_node_sends_away_a_stream_that_has_nothing_to_read() {
+    on_nodes(3, async |cluster, _| {
+        let mut stream = Stream::open(raw(cluster, 1).await?, 1, None).await?;
+        assert!(cluster.terminate(1)?.success());
+        assert_eq!(stream.responses.message().await.unwrap_err().message(), "the node is stopping");
+        Ok(())
+    });
+}

@@ -20,7 +20,7 @@ fn each_ending_of_a_handler_has_its_outcome() {
             tried.send((job.offset(), Instant::now()))?;
             match job.text()? {
                 "bad" => Err(Failure::reject("no such account")),
-                "error" => Ok(drop("x".parse::<u8>()?)),
+                "error" => "x".parse::<u8>().map(drop).map_err(Failure::from),
                 "panic" => panic!("on attempt {}", job.attempt()),
                 _ => Ok(()),
             }
@@ -80,7 +80,7 @@ fn a_shutdown_finishes_the_running_jobs_and_costs_the_others_nothing() {
             let (begun, gate) = (begun.clone(), gate.clone());
             async move |_| {
                 begun.fetch_add(1, SeqCst);
-                Ok(drop(gate.acquire().await?))
+                gate.acquire().await.map(drop).map_err(Failure::from)
             }
         };
         let open_gate = async {
@@ -135,6 +135,30 @@ fn order_pause_and_rate_limit_hold_for_native_workers() {
         assert_eq!(lag(&client).await?, (20, 19));
         set(&client, "bailee.paused", "false").await?;
         assert_eq!(consumer.recv().await?.offset(), 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn records_that_a_stalled_consumer_has_not_begun_go_to_others_uncounted() {
+    on_nodes(1, async |cluster, client| {
+        set(&client, "share.record.lock.duration.ms", "3000").await?;
+        fill(&client, ["begun", "b", "c"]).await?;
+        let mut stalled = client.consumer(GROUP, [TOPIC]).max_held(3).join().await?;
+        let _begun = stalled.recv().await?;
+        let mut queue = raw(cluster, 1).await?;
+        let mut rest = Vec::new();
+        while counts(&rest).len() < 2 {
+            rest.extend(receive(&mut queue, 2, PATIENCE).await?);
+        }
+        assert_eq!(counts(&rest), [(1, 1), (2, 1)]);
+        let accepts =
+            rest.iter().map(|it| ack(it, &it.records.iter().map(|it| it.offset).collect::<Vec<_>>(), ACCEPT));
+        acknowledge(&mut queue, &accepts.collect::<Vec<_>>()).await?;
+        // It has room for two again once it carries on.
+        fill(&client, ["d", "e"]).await?;
+        let next = [stalled.recv().await?, stalled.recv().await?];
+        assert_eq!(next.each_ref().map(|lease| lease.offset()), [3, 4]);
         Ok(())
     });
 }

@@ -43,7 +43,7 @@ impl Parcels {
                 holder: session.holder,
                 offsets: range.offsets().into(),
                 delivery_count: range.delivery_count,
-                since_wall_ms: range.since_wall_ms,
+                log_index: range.log_index,
             }));
             batches.extend(
                 grant.batches.into_iter().zip(&mut stored).map(|(batch, data)| (window, batch, data)),

@@ -6,7 +6,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bailee_cluster::{HOLD, within};
@@ -62,6 +62,8 @@ pub struct Worker {
     joining: Heartbeat,
     /// Its epoch, and when it must next be heard from.
     standing: Mutex<(i32, Instant)>,
+    /// How many of its topics were missing before its last heartbeat.
+    missing: AtomicUsize,
     hung_up: AtomicBool,
 }
 
@@ -88,6 +90,7 @@ impl Worker {
         if broker.drain.moved.is_cancelled() {
             return Err(drain::moved());
         }
+        let missing = broker.node.catalogue(|catalogue| missing_from(catalogue, &topics).count()).into();
         let (client, name) = (new_client(broker, host), (group.clone(), member.clone()));
         let joining = Heartbeat {
             group,
@@ -103,7 +106,7 @@ impl Worker {
         let restart = matches!(earlier, EarlierLocks::Offered);
         let live = client.open_session(&name, OPEN, Some(PartitionSet::default()), restart, None).await?;
         let (idle, hung_up) = (Mutex::new((JOIN, Instant::now())), AtomicBool::new(false));
-        let worker = Self { client, name, live, joining, standing: idle, hung_up };
+        let worker = Self { client, name, live, joining, standing: idle, missing, hung_up };
         worker.take_up(standing);
         // From here on, a session that the catalogue lacks has ended.
         worker.broker().catch_up().await?;
@@ -122,23 +125,22 @@ impl Worker {
     }
 
     pub fn missing_topics(&self) -> Vec<String> {
-        self.broker().node.catalogue(|catalogue| self.missing_from(catalogue).cloned().collect())
+        self.broker().node.catalogue(|catalogue| missing_from(catalogue, self.topics()).cloned().collect())
     }
 
-    fn missing_from(&self, catalogue: &GroupMachine) -> impl Iterator<Item = &String> {
-        let topics = self.joining.subscription.iter().flat_map(|subscription| &subscription.topics);
-        topics.filter(move |topic| catalogue.topic_id(topic).is_err())
+    fn topics(&self) -> &[String] {
+        self.joining.subscription.as_ref().map_or(&[], |subscription| &subscription.topics)
     }
 
     /// Keeps the worker in its group for as long as it is polled, or says why it cannot.
     pub async fn stay(&self) -> Refusal {
         let node = &self.broker().node;
         loop {
-            let (missing, due) = (self.missing_topics().len(), self.standing.lock().1);
+            let (missing, due) = (self.missing.load(Ordering::Relaxed), self.standing.lock().1);
             // Its first records should not wait for a heartbeat.
             let has_news = |catalogue: &GroupMachine| {
                 (!is_current(catalogue, &self.live)
-                    || (missing > 0 && self.missing_from(catalogue).count() < missing))
+                    || (missing > 0 && missing_from(catalogue, self.topics()).count() < missing))
                     .then_some(())
             };
             let _ = timeout_at(due, node.catalogue_when(has_news)).await;
@@ -159,6 +161,7 @@ impl Worker {
 
     pub(super) async fn heartbeat(&self) -> Result<(), Refusal> {
         self.check_current()?;
+        self.missing.store(self.missing_topics().len(), Ordering::Relaxed);
         let epoch = self.standing.lock().0;
         let standing = match self.client.heartbeat(self.heartbeat_at(epoch)).await {
             Err(refusal) if matches!(refusal.reason(), Reason::UnknownMember | Reason::FencedMemberEpoch) => {
@@ -319,6 +322,10 @@ impl Broker {
         };
         within(HOLD, try_join_all(coordinators.into_iter().map(recall).collect_vec())).await.map(drop)
     }
+}
+
+fn missing_from<'a>(catalogue: &GroupMachine, topics: &'a [String]) -> impl Iterator<Item = &'a String> {
+    topics.iter().filter(move |topic| catalogue.topic_id(topic).is_err())
 }
 
 fn new_client(broker: Arc<Broker>, host: IpAddr) -> Client {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bailee_proto::v1::acknowledgement::Outcome;
@@ -32,7 +32,7 @@ pub(super) struct Books {
 #[derive(Default)]
 pub(super) struct Entries {
     pub phase: Phase,
-    /// The records that have no verdict.
+    /// The records for which no new credit has been given.
     pub open: u32,
     pub unsent: VecDeque<Batch>,
     ending: Option<Error>,
@@ -70,6 +70,8 @@ pub(super) struct Run {
     first_offset: u64,
     /// Changed only with the books locked.
     is_open: Box<[AtomicBool]>,
+    /// How many have been handed out or put back.
+    claimed: AtomicUsize,
     arrived: Instant,
     /// When the lock last began, as time since `arrived`.
     extended_ms: AtomicU64,
@@ -92,7 +94,7 @@ impl Books {
     /// Returns where the answer will be, and the acknowledgement's place in it.
     pub fn settle(&self, run: &Arc<Run>, offset: u64, outcome: Outcome) -> (Answer, u32) {
         let mut entries = self.lock();
-        run.is_open[(offset - run.first_offset) as usize].store(false, Ordering::Relaxed);
+        run.close(offset);
         entries.open -= 1;
         if let Some(ending) = &entries.ending {
             return (Arc::new(SetOnce::new_with(Some(Err(ending.clone())))), 0);
@@ -103,6 +105,17 @@ impl Books {
         let (batch, index) = entries.add(run, offset, outcome);
         batch.credit += 1;
         (batch.answer.clone(), index)
+    }
+
+    /// The consumer is done with a delivery, of which it did not hand out the last `records`.
+    pub fn pass_over(&self, run: &Arc<Run>, records: u32) {
+        let mut entries = self.lock();
+        entries.open -= records;
+        if entries.ending.is_none() {
+            entries.put_back_rest(run);
+            entries.last_batch().credit += records;
+            self.news.notify_one();
+        }
     }
 
     /// Fails every verdict from now on, and those that are still here.
@@ -118,14 +131,27 @@ impl Books {
 }
 
 impl Entries {
-    pub fn add(&mut self, run: &Arc<Run>, offset: u64, outcome: Outcome) -> (&mut Batch, u32) {
+    /// Returns the records that have not been handed out, uncounted.
+    pub fn put_back_rest(&mut self, run: &Arc<Run>) {
+        let claimed = run.claimed.swap(run.is_open.len(), Ordering::Relaxed);
+        for offset in (claimed..run.is_open.len()).map(|place| run.first_offset + place as u64) {
+            run.close(offset);
+            self.add(run, offset, Outcome::PutBack(()));
+        }
+    }
+
+    fn last_batch(&mut self) -> &mut Batch {
         let is_full =
             |batch: &Batch| batch.runs.len() >= MAX_ACKNOWLEDGEMENTS || batch.offsets >= MAX_OFFSETS;
         if self.unsent.back().is_none_or(is_full) {
             self.unsent.push_back(Batch::default());
         }
         let last = self.unsent.len() - 1;
-        let batch = &mut self.unsent[last];
+        &mut self.unsent[last]
+    }
+
+    pub fn add(&mut self, run: &Arc<Run>, offset: u64, outcome: Outcome) -> (&mut Batch, u32) {
+        let batch = self.last_batch();
         let (all, outcome) = (&mut batch.request.acknowledgements, Some(outcome));
         let mut latest = (all.len().saturating_sub(LOOK_BACK)..all.len()).rev();
         let index =
@@ -152,10 +178,20 @@ impl Run {
             lock: delivery.lock_duration.and_then(|lock| lock.try_into().ok()).unwrap_or_default(),
             first_offset: delivery.records.first().map_or(0, |record| record.offset),
             is_open: delivery.records.iter().map(|_| AtomicBool::new(true)).collect(),
+            claimed: AtomicUsize::new(0),
             arrived,
             extended_ms: AtomicU64::new(0),
             is_lost: AtomicBool::new(false),
         }
+    }
+
+    /// Says whether the next record may still be handed out.
+    pub fn claim_next(&self) -> bool {
+        self.claimed.fetch_add(1, Ordering::Relaxed) < self.is_open.len()
+    }
+
+    fn close(&self, offset: u64) {
+        self.is_open[(offset - self.first_offset) as usize].store(false, Ordering::Relaxed);
     }
 
     pub fn open_offsets(&self) -> impl DoubleEndedIterator<Item = u64> {

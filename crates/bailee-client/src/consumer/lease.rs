@@ -193,16 +193,16 @@ impl Arrivals {
 
     /// Hands out nothing that another worker may have by now.
     pub fn next(&mut self) -> Option<Lease> {
-        let record = self.origin.run.is_safe().then(|| self.records.next())??;
+        let record =
+            (self.origin.run.is_safe() && self.origin.run.claim_next()).then(|| self.records.next())??;
         Some(Lease { job: Job { record, origin: self.origin.clone() }, is_settled: false })
     }
 }
 
 impl Drop for Arrivals {
     fn drop(&mut self) {
-        let Origin { run, books } = &*self.origin;
-        for record in &mut self.records {
-            books.settle(run, record.offset, Outcome::PutBack(()));
+        if self.records.len() > 0 {
+            self.origin.books.pass_over(&self.origin.run, self.records.len() as u32);
         }
     }
 }

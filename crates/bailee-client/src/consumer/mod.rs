@@ -35,8 +35,9 @@ pub struct ConsumerBuilder {
 
 /// A member of a group, whose records' locks are extended until they are settled.
 ///
-/// Dropping it puts back the records that it has not handed out. It leaves its group once the last
-/// [`Lease`] is settled, if the runtime lives that long; [`Consumer::close`] makes sure.
+/// Records that it has not handed out within a third of their lock are put back uncounted, as they are
+/// when it is dropped. It then leaves its group once the last [`Lease`] is settled,
+/// if the runtime lives that long; [`Consumer::close`] makes sure.
 ///
 /// ```
 /// use std::time::Duration;
@@ -97,6 +98,9 @@ impl ConsumerBuilder {
         let (deliver, arrivals) = mpsc::unbounded_channel();
         let session = Session::new(client, subscribe, max_held, books.clone(), deliver);
         let (session, missing_topics) = session.start().await?;
+        for topic in &missing_topics {
+            tracing::warn!("waiting for topic {topic}, which does not exist yet");
+        }
         Ok(Consumer { id, missing_topics, books, current: None, arrivals, session })
     }
 }

@@ -247,6 +247,8 @@ impl Session {
         for (due, run) in self.runs.iter_mut().filter(|(_, run)| !run.is_lost.load(Ordering::Relaxed)) {
             let interval = run.lock / EXTEND_AFTER_ONE_IN;
             if *due <= now + interval / 2 {
+                // Another worker may be quicker to start on them.
+                entries.put_back_rest(run);
                 // The same duration, whatever the group's has become.
                 let extend = Extend { duration: run.lock.try_into().ok() };
                 for offset in run.open_offsets() {

@@ -106,19 +106,20 @@ impl Basket<'_, '_, '_> {
     /// Counts a delivery of `offsets`, and returns their lock.
     fn deliver(&mut self, offsets: &Range<u64>, before: History) -> Lock {
         let history = History { delivery_count: before.delivery_count + 1, ..before };
-        let since_wall_ms = self.scope.context.now.wall_ms;
+        let (since_wall_ms, log_index) = (self.scope.context.now.wall_ms, self.scope.context.position.index);
         self.purse.records_spent += length(offsets);
         self.ranges.push(GrantedRange {
             first: offsets.start,
             end: offsets.end,
             delivery_count: history.delivery_count,
-            since_wall_ms,
+            log_index,
         });
         Lock {
             history,
             holder: self.holder,
             deadline_ms: self.scope.deadline_ms(),
             since_wall_ms,
+            log_index,
             ..Lock::default()
         }
     }

@@ -33,6 +33,10 @@ impl Window {
                 records += self.skip(scope, waiting)?;
             }
         }
+        // Or they would stay in their keys' lines, all to be passed in the command that ends a line's head.
+        if records > 0 && scope.rules.ordered {
+            self.begin_review(scope);
+        }
         Ok(Purged { records, resume_at: (step.end < end).then_some(step.end) })
     }
 }

@@ -67,13 +67,13 @@ impl ShareMachine {
     ) -> Result<(), Fault> {
         let mut received = BTreeMap::<_, RangeSet<u64>>::new();
         for receipt in recall.received.iter().filter(|it| it.offsets.first < it.offsets.end) {
-            let delivery = (receipt.window, receipt.delivery_count, receipt.since_wall_ms);
+            let delivery = (receipt.window, receipt.log_index);
             received.entry(delivery).or_default().insert(receipt.offsets.offsets());
         }
         let nothing = RangeSet::new();
         self.with_locking_windows(context, Some(session.group), |window, scope| {
             for (offsets, lock) in window.sole_deliveries_to(session.holder) {
-                let delivery = (scope.key, lock.history.delivery_count, lock.since_wall_ms);
+                let delivery = (scope.key, lock.log_index);
                 for lost in received.get(&delivery).unwrap_or(&nothing).gaps(&offsets) {
                     window.put_back(scope, lost, lock)?;
                 }
@@ -165,10 +165,8 @@ impl Window {
 }
 
 fn may_judge(verdict: &Verdict, lock: &Lock) -> bool {
-    let Receipt { holder, delivery_count, since_wall_ms, .. } = verdict.receipt;
-    let is_this_delivery =
-        (lock.history.delivery_count, lock.since_wall_ms) == (delivery_count, since_wall_ms);
+    let Receipt { holder, log_index, .. } = verdict.receipt;
     // Either of a holder's two copies may end the record, but the earlier may not free it for others.
     let frees = matches!(verdict.ruling(), Ruling::Retry | Ruling::PutBack);
-    lock.holder == holder && (is_this_delivery || (lock.doubled && !frees))
+    lock.holder == holder && (lock.log_index == log_index || (lock.doubled && !frees))
 }

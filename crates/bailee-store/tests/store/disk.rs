@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::mpsc;
 use std::task::{Context, Poll, Waker};
@@ -22,6 +23,11 @@ pub struct Disk(TempDir);
 impl Disk {
     pub fn new() -> Self {
         Self(TempDir::new().unwrap())
+    }
+
+    pub fn segments(&self) -> Vec<PathBuf> {
+        let files = self.0.path().read_dir().unwrap().flatten().map(|file| file.path());
+        files.filter(|path| path.extension().is_some_and(|it| it == "batches")).collect()
     }
 
     /// Everything from the previous opening must have been dropped, so nothing is left in memory.

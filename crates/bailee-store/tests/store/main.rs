@@ -5,3 +5,4 @@ mod folder;
 mod garbage;
 mod log;
 mod rows;
+mod segments;

@@ -1,15 +1,16 @@
 //! `bailee cluster`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use bailee_client::Admin;
 use bailee_client::proto::resource::Kind;
 use bailee_client::proto::{Coordinator, Node};
-use bailee_client::{Admin, Error};
 use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::Output;
 use super::output::count;
 use super::settings::Changes;
+use crate::exit::{Exit, UNAVAILABLE};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -71,11 +72,8 @@ async fn status(admin: &Admin, out: Output) -> Result<()> {
         "nodes": listing.nodes.iter().map(node).collect::<Value>(),
         "coordinators": coordinators.iter().map(coordinator).collect::<Value>(),
     }))?;
-    match leaderless {
-        0 => Ok(()),
-        _ => {
-            Err(Error::Unavailable(format!("no leader for {}", count(leaderless as u64, "coordinator")))
-                .into())
-        }
-    }
+    let problem =
+        format!("no leader for {}; start the nodes that are down", count(leaderless as u64, "coordinator"));
+    ensure!(leaderless == 0, Exit(UNAVAILABLE, problem));
+    Ok(())
 }

@@ -14,6 +14,7 @@ use super::output::to_json;
 use super::records::with_record;
 use super::signals::Signals;
 use super::{Output, escape, values};
+use crate::exit::INTERRUPTED;
 
 pub const EXAMPLES: &str = "\
 Each value is printed on a line, byte for byte unless that is to a terminal. With --json, each record
@@ -24,10 +25,8 @@ Examples:
   bailee consume jobs --group audit --count 10 --json
   bailee consume jobs --group export --idle 2s > jobs.txt";
 
-/// Of one write. Smaller ones would cost more calls, and larger ones delay their acceptance.
-const WRITE_BYTES: usize = 64 << 10;
-/// What a shell reports for a command that Ctrl-C ended.
-pub const INTERRUPTED: i32 = 130;
+/// Of one write, whose records are all that a stalled reader keeps from the group.
+const WRITE_BYTES: usize = 4 << 10;
 
 #[derive(Args)]
 pub struct Consume {
@@ -63,18 +62,19 @@ impl Consume {
         let max_held = u64::from(self.prefetch).min(count.unwrap_or(u64::MAX)) as u32;
         let mut consumer =
             client.consumer(group, topics).name("bailee consume").max_held(max_held).join().await?;
-        for topic in consumer.missing_topics() {
-            tracing::warn!("waiting for topic {topic}, which does not exist yet");
-        }
         let Signals { first, second } = Signals::watch()?;
         // This thread may be stuck in a write.
         tokio::spawn(async move {
             second.cancelled().await;
-            std::process::exit(INTERRUPTED);
+            std::process::exit(INTERRUPTED.into());
         });
-        let printed = first.run_until_cancelled(self.print_records(&mut consumer, out)).await;
+        let printed = tokio::select! {
+         biased;
+         () = first.cancelled() => Ok(()),
+         printed = self.print_records(&mut consumer, out) => printed,
+        };
         consumer.close().await?;
-        printed.unwrap_or(Ok(()))
+        printed
     }
 
     async fn print_records(&self, consumer: &mut Consumer, out: Output) -> Result<()> {

@@ -21,14 +21,16 @@ use anyhow::{Result, ensure};
 use bailee_client::Client;
 use clap::{Args, Subcommand};
 use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::NonBlockingBuilder;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub use self::output::{Output, escape};
-pub use self::work::CannotStart;
 
 /// Long enough for any failover, and short enough for a person to wait.
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// That wait to be written. Further ones are dropped.
+const MAX_WARNINGS: usize = 1000;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -103,7 +105,10 @@ pub fn demo(out: Output) -> Result<()> {
 /// they extend its locks.
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     let warnings = tracing_subscriber::fmt::layer().without_time().with_level(false).with_target(false);
-    let warnings = warnings.with_ansi(false).log_internal_errors(false).with_writer(io::stderr);
+    // A blocked standard error must not stop the thread that extends the locks.
+    let (stderr, _flush_at_end) =
+        NonBlockingBuilder::default().buffered_lines_limit(MAX_WARNINGS).finish(io::stderr());
+    let warnings = warnings.with_ansi(false).with_writer(stderr);
     let filter = Targets::new().with_target("bailee", LevelFilter::WARN);
     tracing_subscriber::registry().with(warnings).with(filter).init();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;

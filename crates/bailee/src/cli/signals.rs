@@ -1,8 +1,9 @@
-//! Ctrl-C and SIGTERM: the first asks a command to finish, and the second ends it.
+//! Ctrl-C, SIGTERM and a terminal's hang-up: the first asks a command to finish, and the second ends it.
 
-use std::io;
+use std::io::{self, IsTerminal};
 
 use futures::StreamExt;
+use tokio::signal::unix::SignalKind;
 use tokio_util::sync::CancellationToken;
 
 use crate::serve::stop_signals;
@@ -15,7 +16,10 @@ pub struct Signals {
 
 impl Signals {
     pub fn watch() -> io::Result<Self> {
-        let (mut arriving, signals) = (stop_signals()?, Self::default());
+        // nohup leaves a command no terminal, and its choice to ignore a hang-up must stand.
+        let has_terminal =
+            io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal();
+        let (mut arriving, signals) = (stop_signals(has_terminal.then(SignalKind::hangup))?, Self::default());
         let tokens = [signals.first.clone(), signals.second.clone()];
         tokio::spawn(async move {
             for token in tokens {

@@ -1,7 +1,6 @@
 //! `bailee work`.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{ExitStatus, Stdio};
@@ -11,6 +10,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use bailee_client::{Client, Error, Failure, Job};
 use clap::Args;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -21,6 +22,7 @@ use tokio::time::timeout;
 use super::consume::Source;
 use super::signals::Signals;
 use super::{Output, escape, values};
+use crate::exit::{CANNOT_START, Exit, INTERRUPTED};
 
 pub const EXAMPLES: &str = "\
 The program is run directly, never through a shell, with the record's value on standard input. Its
@@ -42,6 +44,8 @@ const MAX_KEY_BYTES: usize = 32 << 10;
 const LAST_WORDS_BYTES: usize = 900;
 /// A program's own children may keep its standard error open for ever.
 const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(200);
+const OWN_FILES: u64 = 256;
+const FILES_PER_PROGRAM: u64 = 3;
 
 #[derive(Args)]
 pub struct Work {
@@ -64,17 +68,6 @@ pub struct Work {
     command: Vec<OsString>,
 }
 
-#[derive(Debug)]
-pub struct CannotStart(String);
-
-impl fmt::Display for CannotStart {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; check its path, its permissions and its #! line", self.0)
-    }
-}
-
-impl std::error::Error for CannotStart {}
-
 #[derive(Clone, Copy, Default)]
 struct Tally {
     begun: u64,
@@ -95,7 +88,8 @@ impl Work {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
         // Or a mistyped name would go unnoticed until the first record.
         which::which(&self.command[0])
-            .map_err(|_| CannotStart(self.cannot_start("there is no such program")))?;
+            .map_err(|_| Exit(CANNOT_START, self.cannot_start(&Errno::NOENT.into())))?;
+        rlimit::increase_nofile_limit(OWN_FILES + FILES_PER_PROGRAM * u64::from(self.concurrency))?;
         let worker = client.worker(&self.source.group, &self.source.topics).name("bailee work");
         let worker =
             worker.concurrency(self.concurrency).retry_delays(self.retry_delay, self.max_retry_delay);
@@ -110,9 +104,12 @@ impl Work {
             None => {
                 // Lets the cancelled handlers kill their programs, and their records be released.
                 tokio::time::sleep(LAST_WORDS_PATIENCE).await;
-                bail!("the running programs were killed; their records will be retried");
+                bail!(Exit(
+                    INTERRUPTED,
+                    "the running programs were killed; their records will be retried".into()
+                ));
             }
-            Some(Err(Error::Stopped(cause))) if !cause.is_empty() => return Err(CannotStart(cause).into()),
+            Some(Err(Error::Stopped(cause))) if !cause.is_empty() => bail!(Exit(CANNOT_START, cause)),
             Some(Ok(()) | Err(Error::Stopped(_))) => {}
             Some(Err(error)) => return Err(error.into()),
         }
@@ -121,12 +118,21 @@ impl Work {
             return out.report("", &json!({"accepted": accepted, "retried": retried, "rejected": rejected}));
         }
         // Standard output is the programs'.
-        tracing::warn!("Accepted {accepted}, retried {retried} and rejected {rejected}.");
+        if !is_output_closed() {
+            tracing::warn!("Accepted {accepted}, retried {retried} and rejected {rejected}.");
+        }
         Ok(())
     }
 
-    fn cannot_start(&self, cause: impl fmt::Display) -> String {
-        format!("cannot start {}: {cause}", self.command[0].display())
+    fn cannot_start(&self, error: &io::Error) -> String {
+        let is_scarcity = Errno::from_io_error(error)
+            .is_some_and(|it| [Errno::MFILE, Errno::AGAIN, Errno::NOMEM].contains(&it));
+        let advice = if is_scarcity {
+            "lower --concurrency"
+        } else {
+            "check its path, its permissions and its #! line"
+        };
+        format!("cannot start {}: {error}; {advice}", self.command[0].display())
     }
 
     fn start(&self, job: &Job) -> io::Result<Program> {
@@ -172,7 +178,7 @@ impl Shift {
             return Err(Failure::stop(""));
         }
         let mut program =
-            self.work.start(&job).map_err(|error| Failure::stop(self.work.cannot_start(error)))?;
+            self.work.start(&job).map_err(|error| Failure::stop(self.work.cannot_start(&error)))?;
         let (heard, last_words) = oneshot::channel();
         tokio::spawn(pass_on(program.0.stderr.take(), heard));
         let ended = timeout(self.work.timeout.unwrap_or(Duration::MAX), program.feed(job.value())).await;
@@ -182,6 +188,10 @@ impl Shift {
             Ok(Err(error)) => (None, error.to_string()),
             Err(_) => (None, "killed at its timeout".into()),
         };
+        // Every later program would fail for the same cause, which is none of its record's.
+        if code != Some(0) && is_output_closed() {
+            return Err(Failure::stop(""));
+        }
         let last_words = timeout(LAST_WORDS_PATIENCE, last_words).await.ok().and_then(Result::ok).flatten();
         let reason = last_words.into_iter().fold(ending, |ending, words| format!("{ending}: {words}"));
         self.tally.send_modify(|tally| match code {
@@ -220,6 +230,13 @@ impl Drop for Program {
             let _ = kill_process_group(leader, Signal::KILL);
         }
     }
+}
+
+fn is_output_closed() -> bool {
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok()
+        && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 /// Copies a program's standard error to ours, and tells of its last line.

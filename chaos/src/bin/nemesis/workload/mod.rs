@@ -22,6 +22,7 @@ use bailee_chaos::stock::Client;
 use bailee_chaos::wire::topics::describe_partitions_request;
 use bailee_chaos::wire::{Ack, Connection};
 use bailee_rig::NodeId;
+use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use rand::prelude::*;
 
@@ -232,6 +233,11 @@ impl Stage {
 
 fn new_value(name: &str, number: u64, rng: &mut StdRng) -> String {
     format!("{name}-{number}{}", if rng.random_ratio(1, 200) { POISON } else { "" })
+}
+
+/// Now and then, enough for a node to put the batch into a segment.
+fn padding(rng: &mut StdRng) -> Option<Bytes> {
+    rng.random_ratio(1, 50).then(|| vec![rng.random(); 300_000].into())
 }
 
 fn judge(value: &str, rng: &mut StdRng) -> Verdict {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use anyhow::Result;
-use bailee_client::{Client, Error, Lease};
+use bailee_client::{Client, Error, Lease, Record};
 use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
@@ -12,7 +12,7 @@ use rand::prelude::*;
 use tokio::runtime::Builder;
 use tokio::time::{interval, sleep, timeout};
 
-use super::{BACKOFF, PARTITIONS, PATIENT, Phase, Stage, judge, new_value};
+use super::{BACKOFF, PARTITIONS, PATIENT, Phase, Stage, judge, new_value, padding};
 use crate::history::{Call, Delivery, Fact, Outcome, Verdict};
 
 /// Longer than a lock, so that only its extension keeps the record.
@@ -30,7 +30,8 @@ pub fn produce(stage: &Stage, name: &str, mut rng: StdRng) {
             let (partition, value) = (rng.random_range(0..PARTITIONS), new_value(name, sent, &mut rng));
             let id =
                 stage.history.invoke(actor, None, Call::Produce { partition, values: vec![value.clone()] });
-            let outcome = match producers[partition as usize].send(value).await {
+            let record = Record::new(value).header("padding", padding(&mut rng).unwrap_or_default());
+            let outcome = match producers[partition as usize].send(record).await {
                 Ok(position) => Outcome::Stored { first_offset: position.offset as i64 },
                 Err(error) => Outcome::Unknown(error.to_string()),
             };

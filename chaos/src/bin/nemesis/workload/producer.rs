@@ -10,9 +10,10 @@ use bailee_chaos::wire::Connection;
 use bailee_chaos::wire::batch::{self, NewRecord, Sequence};
 use bailee_rig::NodeId;
 use bytes::Bytes;
+use kafka_protocol::records::Record;
 use rand::prelude::*;
 
-use super::{BACKOFF, PARTITIONS, Phase, Stage, new_value, outcome_of};
+use super::{BACKOFF, PARTITIONS, Phase, Stage, new_value, outcome_of, padding};
 use crate::features::Feature;
 use crate::history::{Call, Fact, Mark, Outcome};
 
@@ -41,8 +42,10 @@ pub fn run(stage: &Stage, name: &str, idempotent: bool, timeout: Duration, rng: 
         match identity.map(|identity: Sequence| batch::sequenced(identity.at(*next), &values)) {
             Some(batch) => drop(producer.insist(|it| it.send(partition, &values, batch.clone()))),
             None => {
-                let records: Vec<_> = values.iter().map(|value| mark(stage, value, rng)).collect();
-                drop(producer.send(partition, &values, batch::of(&records)));
+                let mut records: Vec<_> =
+                    values.iter().map(|value| Record::from(&mark(stage, value, rng))).collect();
+                records[0].headers.extend(padding(rng).map(|padding| ("padding".into(), Some(padding))));
+                drop(producer.send(partition, &values, batch::of(records)));
             }
         }
         *next += size as i32;

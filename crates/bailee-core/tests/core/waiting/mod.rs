@@ -1,8 +1,9 @@
-//! Backoff, delays, order by key, pauses and redrives, held against an [`oracle`] with a value for
+//! Backoff, delays, order by key, pauses, redrives and [`receipts`], held against an [`oracle`] with a value for
 //! each record: none is granted before it may be, and none is kept back once it must be on offer.
 
 mod oracle;
 mod queue;
+mod receipts;
 
 use bailee_core::group::rules::DEFAULT_POLICY;
 use bailee_proto::{Ack, Budget, ClearCopies, GroupRules, SettleDead, Trimmer};
@@ -137,7 +138,7 @@ fn run(random: &mut StdRng, steps: usize, most_records: u64) {
     for _ in 0..steps {
         let (now_ms, end) = (queue.replica.now_ms, queue.oracle.records.len() as u64);
         let (a, b) = (random.random_range(0..=end), random.random_range(0..=end));
-        match random.random_range(0..40) {
+        match random.random_range(0..52) {
             0..7 => {
                 let (records, timed) = (random.random_range(1..=most_records), random.random_range(0..3) * 2);
                 let record = |_| {
@@ -173,6 +174,9 @@ fn run(random: &mut StdRng, steps: usize, most_records: u64) {
             34..36 => queue.settle_dead(a.min(b)..a.max(b), random.random_bool(0.8)),
             36 => queue.trim(a.min(b), Trimmer::try_from(random.random_range(0..3)).unwrap()),
             37 if a < end => queue.accept_unheld(a),
+            40..50 => queue.judge(random),
+            50 => queue.recall(random),
+            51 if random.random() => queue.purge(a),
             _ => queue.replica.restart(),
         }
         queue.check_progress();

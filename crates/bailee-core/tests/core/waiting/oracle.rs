@@ -13,6 +13,11 @@ pub enum State {
         earliest_ms: u64,
         latest_ms: u64,
     },
+    /// The same, but no change of the rules moves it.
+    Asked {
+        earliest_ms: u64,
+        latest_ms: u64,
+    },
     Held {
         deadline_ms: u64,
     },
@@ -27,6 +32,8 @@ pub struct Record {
     pub due_ms: u64,
     pub appended_ms: u64,
     pub count: u32,
+    /// The log index of its latest delivery.
+    pub granted_in: u64,
     pub state: State,
 }
 
@@ -77,7 +84,9 @@ impl Oracle {
                 _ if self.rules.paused || (self.rules.ordered && !is_first) => return Offer::Forbidden,
                 State::New => (record.due_ms.max(delayed_ms), surely_due_ms),
                 State::Redriven => (0, surely_due_ms),
-                State::Retrying { earliest_ms, latest_ms } => (earliest_ms, latest_ms),
+                State::Retrying { earliest_ms, latest_ms } | State::Asked { earliest_ms, latest_ms } => {
+                    (earliest_ms, latest_ms)
+                }
                 _ => return Offer::Forbidden,
             };
             [Offer::Forbidden, Offer::Allowed, Offer::Required]

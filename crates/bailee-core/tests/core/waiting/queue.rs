@@ -6,8 +6,8 @@ use bailee_core::ShareMachine;
 use bailee_core::share::{Arrivals, batch_holding};
 use bailee_proto::{
     Ack, AckRange, Acquire, Admit, AdmittedBatch, Append, Budget, Expire, GroupId, GroupRules, HolderId,
-    OpenPartitions, OpenWindows, PartitionAcks, PartitionId, Session, SetRules, SettleDead, Stamp, TopicId,
-    Trim, Trimmer, WindowKey, Work, Worked,
+    OpenPartitions, OpenWindows, PartitionAcks, PartitionId, Receipt, Session, SetRules, SettleDead, Stamp,
+    TopicId, Trim, Trimmer, WindowKey, Work, Worked,
 };
 
 use super::oracle::{Offer, Oracle, Record, State};
@@ -17,7 +17,7 @@ use crate::replica::Replica;
 pub const GROUP: GroupId = GroupId { id: 1 };
 const PARTITION: PartitionId = PartitionId { topic: TopicId { high: 0, low: 1 }, index: 0 };
 pub const WINDOW: WindowKey = WindowKey { group: GROUP, partition: PARTITION };
-const SESSION: Session = Session { group: GROUP, holder: HolderId { id: 1 }, token: 1, restarted: 1 };
+pub const SESSION: Session = Session { group: GROUP, holder: HolderId { id: 1 }, token: 1, restarted: 1 };
 pub const EVERYTHING: Budget = Budget {
     records: u32::MAX,
     bytes: u32::MAX,
@@ -31,6 +31,8 @@ pub const EVERYTHING: Budget = Budget {
 pub struct Queue {
     pub replica: Replica<ShareMachine>,
     pub oracle: Oracle,
+    /// Of every delivery so far.
+    pub receipts: Vec<Receipt>,
     start_offset: u64,
 }
 
@@ -48,7 +50,8 @@ impl Queue {
     /// One batch, of a key and a due time for each record.
     pub fn append(&mut self, records: impl IntoIterator<Item = (u64, u64)>) {
         let appended_ms = self.replica.now_ms;
-        let record = |(key, due_ms)| Record { key, due_ms, appended_ms, count: 0, state: State::New };
+        let record =
+            |(key, due_ms)| Record { key, due_ms, appended_ms, count: 0, granted_in: 0, state: State::New };
         let records: Vec<_> = records.into_iter().map(record).collect();
         let latest_due_ms = records.iter().map(|record| record.due_ms).max().filter(|&due_ms| due_ms > 0);
         self.replica.call(Append { latest_due_ms, ..append(PARTITION, records.len() as u32) }).unwrap();
@@ -95,11 +98,19 @@ impl Queue {
         for (grant, range) in
             worked.grants.iter().flat_map(|it| it.ranges.iter().map(move |range| (it, range)))
         {
+            let (holder, delivery_count, log_index) = (SESSION.holder, range.delivery_count, range.log_index);
+            self.receipts.push(Receipt {
+                window: WINDOW,
+                holder,
+                offsets: range.offsets().into(),
+                delivery_count,
+                log_index,
+            });
             for offset in range.offsets() {
                 let record = &mut self.oracle.records[offset as usize];
                 assert_ne!(offers[offset as usize], Offer::Forbidden, "{offset} at {now_ms}: {record:?}");
                 assert!(grant.batches.iter().any(|batch| batch.offsets().contains(&offset)));
-                record.count += 1;
+                (record.count, record.granted_in) = (record.count + 1, self.replica.index);
                 record.state = State::Held { deadline_ms: now_ms + u64::from(worked.lock_ms) };
                 assert_eq!(range.delivery_count, record.count);
                 granted.push(offset);

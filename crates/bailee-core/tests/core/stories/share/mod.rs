@@ -133,12 +133,7 @@ impl ShareStory {
             Step::Produce(records, keys) => {
                 let key = |name, default| keys.get(name).copied().unwrap_or(default);
                 let (producer, epoch) = (key("producer", 1).into(), key("epoch", 0));
-                let sequence = Some(Sequence {
-                    producer,
-                    epoch,
-                    first: keys["sequence"],
-                    checksum: keys.get("checksum").copied(),
-                });
+                let sequence = Some(Sequence { producer, epoch, first: keys["sequence"], checksum: None });
                 return Ok(self.append(Append { sequence, ..append(words::partition('t'), *records) }));
             }
             Step::Read(offsets, keys) => return self.read(offsets, keys),

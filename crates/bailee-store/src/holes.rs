@@ -1,0 +1,111 @@
+//! Giving back the space of deleted batches in segments, which takes no copying and no free space.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+
+use bailee_proto::BatchPlace;
+use prost::Message;
+use rangemap::RangeSet;
+
+use crate::db::{Db, Family};
+use crate::keys;
+
+/// Whose live batches are listed at once, which bounds the memory that takes.
+const MAX_SEGMENTS: usize = 1024;
+const BLOCK_BYTES: u64 = 4096;
+
+/// Space that no batch has any more, though an older snapshot of the database may still read it.
+pub(crate) struct Waste {
+    /// With None for a whole file.
+    holes: BTreeMap<u64, Option<Vec<Range<u64>>>>,
+    /// A snapshot from this sequence number on refers to none of it.
+    pub unused_from: u64,
+    /// The segment to look on from, if this is not all.
+    pub resume_at: Option<u64>,
+}
+
+impl Waste {
+    /// In the segments from `first` on of which more than `dead_share` is dead.
+    pub fn find(db: &Db, first: u64, dead_share: f64) -> io::Result<Self> {
+        // Taken first, so that the scans see every batch before it that is not deleted.
+        let frontier = db.segments.frontier();
+        let numbers = db.segments.numbers()?.into_iter().filter(|it| (first..=frontier.segment).contains(it));
+        let mut live_bytes: BTreeMap<_, _> = numbers.map(|segment| (segment, 0)).collect();
+        for_each_place(db, |place| {
+            live_bytes.entry(place.segment).and_modify(|bytes| *bytes += u64::from(place.bytes));
+        })?;
+
+        let (mut holes, mut sparse, mut resume_at) = (BTreeMap::new(), BTreeMap::new(), None);
+        for (segment, live) in live_bytes {
+            let (is_open, file) = (segment == frontier.segment, fs::metadata(db.segments.path(segment))?);
+            if live == 0 && !is_open {
+                holes.insert(segment, None);
+            } else if (live as f64) < (1.0 - dead_share) * (file.blocks() * 512) as f64 {
+                if sparse.len() == MAX_SEGMENTS {
+                    resume_at = Some(segment);
+                    break;
+                }
+                sparse.insert(segment, (if is_open { frontier.offset } else { file.len() }, RangeSet::new()));
+            }
+        }
+        if !sparse.is_empty() {
+            for_each_place(db, |place| {
+                if let Some((_, live)) = sparse.get_mut(&place.segment) {
+                    live.insert(place.offset..place.offset + u64::from(place.bytes));
+                }
+            })?;
+        }
+        holes.extend(
+            sparse.into_iter().map(|(segment, (end, live))| (segment, Some(live.gaps(&(0..end)).collect()))),
+        );
+        Ok(Self { holes, unused_from: db.sequence(), resume_at })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.holes.is_empty()
+    }
+
+    pub fn free(self, db: &Db) -> io::Result<()> {
+        let mut punched = Ok(());
+        for (segment, holes) in self.holes {
+            let path = db.segments.path(segment);
+            match holes {
+                None => fs::remove_file(path)?,
+                // Where a file system has no holes, whole files must still go.
+                Some(holes) => {
+                    punched = punched.and_then(|()| punch(&File::options().write(true).open(path)?, holes))
+                }
+            }
+        }
+        punched
+    }
+}
+
+fn for_each_place(db: &Db, mut visit: impl FnMut(BatchPlace)) -> io::Result<()> {
+    for row in db.scan(Family::Batches, keys::places(), None) {
+        visit(BatchPlace::decode(row?.1)?);
+    }
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+fn punch(file: &File, holes: Vec<Range<u64>>) -> io::Result<()> {
+    use rustix::fs::{FallocateFlags, fallocate};
+    for hole in holes {
+        // Whole blocks, so that none which holds a live batch is written.
+        let blocks = hole.start.next_multiple_of(BLOCK_BYTES)..hole.end / BLOCK_BYTES * BLOCK_BYTES;
+        if !blocks.is_empty() {
+            let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            fallocate(file, flags, blocks.start, blocks.end - blocks.start)?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn punch(_: &File, _: Vec<Range<u64>>) -> io::Result<()> {
+    Ok(())
+}
