@@ -2,13 +2,14 @@
 # One function per language: its formatter's check and its linter, over all code in the working
 # directory, tests included. Needs tools.sh.
 
-python_tools=(ruff==0.17.8 mypy==2.4.1)
+python_tools=(ruff==0.17.8 mypy==2.4.1 mypy-protobuf==5.1.0 types-grpcio==1.86.1.20261226)
 # The last release that runs on Java 17.
 java_formatter=com.google.googlejavaformat:google-java-format:1.28.0
 
 # sources FIND_TEST...
 sources() {
-  find . \( -name .git -o -name .venv -o -name target -o -name bailee-data \) -prune \
+  find . \( -name .git -o -name .venv -o -name target -o -name bailee-data \
+    -o -path ./examples/python-grpc/bailee \) -prune \
     -o -type f \( "$@" \) -print
 }
 
@@ -25,15 +26,18 @@ lint_shell() {
 }
 
 lint_python() {
-  local venv=${cache:?}/python-lint files
+  local venv=${cache:?}/python-lint stubs=$CARGO_TARGET_DIR/python-stubs files
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
   # mypy reads the types of what the code imports.
   "$venv/bin/pip" install --quiet --disable-pip-version-check "${python_tools[@]}" \
-    --requirement examples/python/requirements.txt
+    --requirement examples/python/requirements.txt --requirement examples/python-grpc/requirements.txt
+  mkdir -p "$stubs"
+  PATH=$venv/bin:$PATH python -m grpc_tools.protoc -I proto --mypy_out="quiet:$stubs" \
+    --mypy_grpc_out="quiet:$stubs" proto/bailee/v1/*.proto
   "$venv/bin/ruff" format --no-cache --diff .
   "$venv/bin/ruff" check --no-cache .
   mapfile -t files < <(sources -name '*.py')
-  "$venv/bin/mypy" --strict --cache-dir "$CARGO_TARGET_DIR/mypy" "${files[@]}"
+  MYPYPATH=$stubs "$venv/bin/mypy" --strict --cache-dir "$CARGO_TARGET_DIR/mypy" "${files[@]}"
 }
 
 # The newest Go that any module asks for.

@@ -25,6 +25,8 @@ use crate::receipts::{read_holdings, read_verdicts, write_deliveries, write_refu
 
 /// Of one fetch, however much credit there is.
 const MAX_RECORDS: u64 = 20_000;
+/// Few enough for both sides to keep a message's records in the processor's cache.
+const MESSAGE_RECORDS: u64 = 1024;
 /// Requests whose acknowledgements are under way. Beyond it, the stream is not read.
 const MAX_UNANSWERED: usize = 8;
 const FETCH_WAIT: Duration = Duration::from_secs(30);
@@ -157,7 +159,7 @@ impl Conversation {
         }
         let (mut parcels, mut delivered) = (taking.finish().await.map_err(status)?, 0);
         while !parcels.is_empty() || response.acknowledged.is_some() {
-            let message = parcels.next_message(u64::MAX).await.map_err(status)?;
+            let message = parcels.next_message(MESSAGE_RECORDS).await.map_err(status)?;
             delivered += message.iter().map(|parcel| parcel.records.len() as u64).sum::<u64>();
             response.deliveries = write_deliveries(message);
             self.send(std::mem::take(&mut response)).await?;

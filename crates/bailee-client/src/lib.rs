@@ -41,6 +41,7 @@
 mod admin;
 mod client;
 mod consumer;
+mod encoded;
 mod error;
 mod nodes;
 mod producer;

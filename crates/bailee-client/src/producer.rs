@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use bailee_proto::v1::{CreateProducerRequest, NewRecord, ProduceRequest, ProduceResponse};
+use bailee_proto::v1::{CreateProducerRequest, ProduceRequest, ProduceResponse};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -13,11 +13,11 @@ use tokio::sync::{Notify, SetOnce, mpsc};
 use tokio::time::Instant;
 
 use crate::client::queue;
-use crate::{Client, Error, Record, Result};
+use crate::{Client, Error, Record, Result, encoded};
 
-const BATCH_BYTES: usize = 2 << 20;
+const BATCH_BYTES: usize = 1 << 20;
 /// Of batches that wait. Beyond it, sending waits.
-const MAX_BATCHES: usize = 8;
+const MAX_BATCHES: usize = 16;
 /// Counted for each record and header, which also keeps a batch below the limit on records.
 const OVERHEAD_BYTES: usize = 32;
 /// What a request has room for.
@@ -84,13 +84,16 @@ struct Shared {
 struct Queue {
     batches: VecDeque<Batch>,
     latest: Option<Outcome>,
+    latest_bytes: usize,
     /// The first since the last flush.
     failure: Option<Error>,
     max_record_bytes: usize,
 }
 
 struct Batch {
-    records: Vec<NewRecord>,
+    encoded: Vec<u8>,
+    records: usize,
+    /// With the overhead.
     bytes: usize,
     began: Instant,
     outcome: Outcome,
@@ -167,16 +170,19 @@ impl Producer {
             if queue.batches.len() >= MAX_BATCHES {
                 return Ok(Err(record));
             }
+            // Room for as much as the last one had spares a busy producer the copies of growing.
+            let encoded = Vec::with_capacity(queue.latest_bytes.min(BATCH_BYTES));
             let outcome = queue.latest.insert(Outcome::default()).clone();
-            queue.batches.push_back(Batch { records: Vec::new(), bytes: 0, began: Instant::now(), outcome });
+            queue.batches.push_back(Batch { encoded, records: 0, bytes: 0, began: Instant::now(), outcome });
             // If it is full, it has been rung.
             let _ = self.bell.try_send(());
         }
         let last = queue.batches.len() - 1;
         let batch = &mut queue.batches[last];
         batch.bytes += bytes;
-        batch.records.push(record.0);
-        Ok(Ok(Sending { outcome: batch.outcome.clone(), place: batch.records.len() - 1 }))
+        (queue.latest_bytes, batch.records) = (batch.bytes, batch.records + 1);
+        encoded::push_record(&mut batch.encoded, &record.0);
+        Ok(Ok(Sending { outcome: batch.outcome.clone(), place: batch.records - 1 }))
     }
 }
 
@@ -208,9 +214,9 @@ impl Sender {
     async fn run(mut self, mut rings: mpsc::Receiver<()>) {
         let mut last_stored = Instant::now();
         while rings.recv().await.is_some() {
-            while let Some(Batch { records, began, outcome, .. }) = self.next_batch() {
+            while let Some(Batch { encoded, began, outcome, .. }) = self.next_batch() {
                 // On a slow link a batch may wait for long, while all is well.
-                let stored = self.send(records, began.max(last_stored) + self.client.timeout).await;
+                let stored = self.send(encoded.into(), began.max(last_stored) + self.client.timeout).await;
                 match &stored {
                     Ok(_) => last_stored = Instant::now(),
                     Err(error) => _ = self.shared.queue.lock().failure.get_or_insert_with(|| error.clone()),
@@ -226,19 +232,16 @@ impl Sender {
         batch
     }
 
-    async fn send(&mut self, records: Vec<NewRecord>, deadline: Instant) -> Result<ProduceResponse> {
+    async fn send(&mut self, records: Bytes, deadline: Instant) -> Result<ProduceResponse> {
         let (topic, partition) = (self.topic.clone(), self.partition);
-        let mut request = ProduceRequest { topic, records, partition, ticket: Bytes::new() };
+        let mut request = ProduceRequest { topic, partition, ..ProduceRequest::default() };
         loop {
             let is_new = self.ticket.is_none();
             request.ticket = match self.ticket.take() {
                 Some(ticket) => ticket,
                 None => self.first_ticket(deadline).await?,
             };
-            let produce = |channel| {
-                let request = request.clone();
-                async move { queue(channel).produce(request).await }
-            };
+            let produce = |channel| encoded::produce(channel, request.clone(), records.clone());
             match self.client.call_until(deadline, produce).await {
                 Ok((stored, _)) => {
                     self.ticket = Some(stored.next_ticket.clone());

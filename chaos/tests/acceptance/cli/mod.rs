@@ -115,3 +115,17 @@ fn completions_know_the_commands() {
         "redrive"
     );
 }
+
+#[test]
+fn the_manuals_first_commands_work() {
+    in_shell(|shell| {
+        let (_, rest) = include_str!("../../../../docs/cli.md").split_once("```sh\n").unwrap();
+        let function = format!("bailee() {{ {:?} \"$@\"; }}\n", bailee_command()?.get_program());
+        let mut sh = Command::new("sh");
+        sh.args(["-ec", &(function + rest.split_once("```").unwrap().0)])
+            .env("BAILEE_SERVER", shell.0.api_addresses());
+        let shown = bailee_rig::run(&mut sh)?;
+        assert!(shown.starts_with("Produced 2 records to jobs.\nWASH\nDRY\nwash\ndry\nName:"), "{shown}");
+        Ok(())
+    });
+}

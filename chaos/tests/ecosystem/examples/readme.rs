@@ -50,6 +50,7 @@ fn shell(commands: &[&str], cluster: &Cluster) -> Command {
         .args(["-ec", &commands.join("\n")])
         .current_dir(REPOSITORY)
         .env("BROKERS", cluster.bootstrap())
+        .env("BAILEE_SERVER", cluster.node(1).api_address().to_string())
         .env("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
     shell
 }

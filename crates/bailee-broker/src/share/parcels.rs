@@ -71,7 +71,7 @@ impl Parcels {
             bytes += topic.len() + PARCEL_OVERHEAD_BYTES;
             let whole = receipt.offsets.offsets();
             let wanted = whole.start..whole.end.min(whole.start.saturating_add(records));
-            let mut unpacked = Vec::with_capacity((wanted.end - wanted.start).min(4096) as usize);
+            let mut unpacked = Vec::with_capacity((wanted.end - wanted.start) as usize);
             let mut next = wanted.start;
             while next < wanted.end && (bytes < MESSAGE_BYTES || unpacked.is_empty()) {
                 let (batch, batch_end) = self.open(receipt.window, next).await?;

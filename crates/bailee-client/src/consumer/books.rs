@@ -8,9 +8,9 @@ use std::time::Duration;
 use bailee_proto::v1::acknowledgement::Outcome;
 use bailee_proto::v1::{AcknowledgeRequest, Acknowledgement, Delivery, RefusedAcknowledgement};
 use bytes::Bytes;
+use coarsetime::Instant;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, SetOnce};
-use tokio::time::Instant;
 
 use crate::{Error, Result};
 
@@ -72,6 +72,7 @@ pub(super) struct Run {
     is_open: Box<[AtomicBool]>,
     /// How many have been handed out or put back.
     claimed: AtomicUsize,
+    /// By a clock that is cheap enough to read for each record.
     arrived: Instant,
     /// When the lock last began, as time since `arrived`.
     extended_ms: AtomicU64,
@@ -168,7 +169,7 @@ impl Entries {
 }
 
 impl Run {
-    pub fn new(delivery: &mut Delivery, arrived: Instant) -> Self {
+    pub fn new(delivery: &mut Delivery) -> Self {
         Self {
             topic: std::mem::take(&mut delivery.topic),
             partition: delivery.partition,
@@ -179,7 +180,7 @@ impl Run {
             first_offset: delivery.records.first().map_or(0, |record| record.offset),
             is_open: delivery.records.iter().map(|_| AtomicBool::new(true)).collect(),
             claimed: AtomicUsize::new(0),
-            arrived,
+            arrived: Instant::now(),
             extended_ms: AtomicU64::new(0),
             is_lost: AtomicBool::new(false),
         }
@@ -211,12 +212,12 @@ impl Run {
 
     /// The lock began afresh at this time or later.
     pub fn note_extended(&self, at: Instant) {
-        self.extended_ms.fetch_max(at.duration_since(self.arrived).as_millis() as u64, Ordering::Relaxed);
+        self.extended_ms.fetch_max(at.duration_since(self.arrived).as_millis(), Ordering::Relaxed);
     }
 
     /// False if another worker may have the records by now.
     pub fn is_safe(&self) -> bool {
         let extended = Duration::from_millis(self.extended_ms.load(Ordering::Relaxed));
-        !self.is_lost.load(Ordering::Relaxed) && self.arrived.elapsed() < extended + self.lock
+        !self.is_lost.load(Ordering::Relaxed) && Duration::from(self.arrived.elapsed()) < extended + self.lock
     }
 }

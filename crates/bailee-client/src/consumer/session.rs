@@ -44,7 +44,7 @@ pub(super) struct Session {
     tidy_runs: usize,
     next_extension: Instant,
     /// By id, with when each was first sent.
-    unanswered: BTreeMap<u64, (Instant, Batch)>,
+    unanswered: BTreeMap<u64, (coarsetime::Instant, Batch)>,
     last_id: u64,
 }
 
@@ -189,7 +189,7 @@ impl Session {
             self.last_id += 1;
             batch.request.id = self.last_id;
             stream.send(&batch, if is_taking { batch.credit } else { 0 });
-            self.unanswered.insert(self.last_id, (Instant::now(), batch));
+            self.unanswered.insert(self.last_id, (coarsetime::Instant::now(), batch));
         }
         is_taking
     }
@@ -221,7 +221,7 @@ impl Session {
     fn hand_on(&mut self, deliveries: Vec<Delivery>) {
         let now = Instant::now();
         for mut delivery in deliveries {
-            let run = Arc::new(Run::new(&mut delivery, now));
+            let run = Arc::new(Run::new(&mut delivery));
             self.books.lock().open += delivery.records.len() as u32;
             let due = now + run.lock / EXTEND_AFTER_ONE_IN;
             self.next_extension = self.next_extension.min(due);

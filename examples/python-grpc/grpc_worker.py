@@ -25,7 +25,8 @@ requests: SimpleQueue[api.ConsumeRequest] = SimpleQueue()
 subscribe = api.Subscribe(group="workers", topics=["jobs"])
 requests.put(api.ConsumeRequest(subscribe=subscribe, credit=1))
 
-with grpc.insecure_channel(os.environ.get("BAILEE_SERVER", "localhost:9094")) as channel:
+server = os.environ.get("BAILEE_SERVER", "localhost:9094")
+with grpc.insecure_channel(server) as channel:
     for response in QueueServiceStub(channel).Consume(iter(requests.get, None)):
         for refused in response.acknowledged.refused:
             print(f"too late for {refused.offsets}: {refused.message}", flush=True)
