@@ -17,7 +17,8 @@ use rocksdb::{
 
 use crate::damage::Damage;
 use crate::keys;
-use crate::segments::{Appender, Segments};
+use crate::pins::Pins;
+use crate::segments::{self, Appender, Segments};
 use crate::watermark::Watermark;
 
 const MIB: usize = 1 << 20;
@@ -81,6 +82,7 @@ pub(crate) struct Db {
     rocks: DB,
     watermark: Mutex<Watermark>,
     pub segments: Arc<Segments>,
+    pub pins: Pins,
     pub damage: Damage,
 }
 
@@ -119,7 +121,9 @@ impl Db {
         }
         watermark.raise(recovered, true)?;
         fs::File::open(path)?.sync_all()?;
-        Ok(Self { rocks, watermark: Mutex::new(watermark), segments: Segments::open(path)?.into(), damage })
+        let (watermark, segments) = (Mutex::new(watermark), Segments::open(path)?.into());
+        let db = Self { rocks, watermark, segments, pins: Pins::default(), damage };
+        db.check_segments().map(|()| db)
     }
 
     fn family(&self, family: Family) -> &ColumnFamily {
@@ -131,7 +135,8 @@ impl Db {
         self.damage.report(format!("{what} is missing from the database"))
     }
 
-    pub fn pin(&self) -> Snapshot<'_> {
+    /// Keeps no batch in a segment, for which there is `pins`.
+    pub fn snapshot(&self) -> Snapshot<'_> {
         self.rocks.snapshot()
     }
 
@@ -142,8 +147,7 @@ impl Db {
 
     /// A batch, wherever it is.
     pub fn batch(&self, key: &[u8], at: Option<&Snapshot>) -> io::Result<Option<Bytes>> {
-        // Its part of a segment is not given back while a snapshot has its place.
-        let Some(at) = at else { return self.batch(key, Some(&self.pin())) };
+        let Some(at) = at else { return self.read_pinned(|at| self.batch(key, Some(at))) };
         let Some(place) = self.get(Family::Batches, &keys::place(key), Some(at))? else {
             return self.get(Family::Batches, key, Some(at));
         };
@@ -154,16 +158,26 @@ impl Db {
         self.segments.read(place)?.ok_or_else(damaged).map(Some)
     }
 
-    /// Of the latest write.
-    pub fn sequence(&self) -> u64 {
-        self.rocks.latest_sequence_number()
+    /// Of every batch in a segment.
+    pub fn for_each_place(&self, at: Option<&Snapshot>, mut visit: impl FnMut(BatchPlace)) -> io::Result<()> {
+        for row in self.scan(Family::Batches, keys::places(), at) {
+            visit(BatchPlace::decode(row?.1)?);
+        }
+        Ok(())
     }
 
-    /// Whether some snapshot may be from before this sequence number.
-    pub fn is_pinned_before(&self, sequence: u64) -> bool {
-        // 0 stands for none.
-        let oldest = self.rocks.property_int_value("rocksdb.oldest-snapshot-sequence").ok().flatten();
-        oldest.is_none_or(|oldest| (1..sequence).contains(&oldest))
+    /// As RocksDB does for its own files, so that a node does not vote with batches that it has lost.
+    fn check_segments(&self) -> io::Result<()> {
+        let lengths = self.segments.lengths()?;
+        let mut short = None;
+        self.for_each_place(None, |place| {
+            if lengths.get(&place.segment).is_none_or(|&length| length < segments::span(place).end) {
+                short = Some(place.segment);
+            }
+        })?;
+        short.map_or(Ok(()), |segment| {
+            Err(self.damage.report(format!("segment {segment} is cut short or gone")))
+        })
     }
 
     pub fn load<M: Message + Default>(&self, family: Family, key: &[u8]) -> io::Result<Option<M>> {
@@ -196,7 +210,7 @@ impl Db {
         let mut options = WriteOptions::default();
         options.set_sync(true);
         self.rocks.write_opt(batch, &options).map_err(|error| self.damage.check(error))?;
-        self.watermark.lock().raise(self.sequence(), false)
+        self.watermark.lock().raise(self.rocks.latest_sequence_number(), false)
     }
 
     /// Every flush to a file with a lower number has finished. All kinds of file share the numbers.

@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Pacer, Store};
 
 /// Rises with any change that an older release could misread.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
+/// Version 1 has no segments, and is otherwise the same.
+const OLDEST_FORMAT_VERSION: u32 = 1;
 const IDENTITY_FILE: &str = "identity.json";
 /// Holds the cause. A second look might not find the damage, so the verdict is kept.
 const DAMAGE_FILE: &str = "DAMAGED";
@@ -89,11 +91,12 @@ impl Folder {
         let replica_id = ReplicaId::new(node, rand::random()).id;
         let identity =
             stored.unwrap_or(Identity { format_version: FORMAT_VERSION, replica_id, cluster: None });
-        let folder = Self { path: path.to_owned(), directory, identity, pacer: None };
+        let mut folder = Self { path: path.to_owned(), directory, identity, pacer: None };
         if folder.replica().node() != node {
             return Err(refuse(format!("belongs to node {}, not node {node}", folder.replica().node())));
         }
-        if is_new {
+        if is_new || folder.identity.format_version < FORMAT_VERSION {
+            folder.identity.format_version = FORMAT_VERSION;
             folder.save().map_err(unusable)?;
         }
         Ok(folder)
@@ -180,9 +183,9 @@ fn damaged(cause: &str) -> String {
 fn parse(text: &[u8]) -> Result<Identity, String> {
     let unreadable = |error| damaged(&format!("{IDENTITY_FILE}: {error}"));
     let Versioned { format_version } = serde_json::from_slice(text).map_err(unreadable)?;
-    if format_version != FORMAT_VERSION {
+    if !(OLDEST_FORMAT_VERSION..=FORMAT_VERSION).contains(&format_version) {
         return Err(format!(
-            "has format version {format_version}, and this release reads only {FORMAT_VERSION}"
+            "has format version {format_version}, and this release reads only {OLDEST_FORMAT_VERSION} to {FORMAT_VERSION}"
         ));
     }
     let Sealed::<Identity> { identity, checksum } = serde_json::from_slice(text).map_err(unreadable)?;

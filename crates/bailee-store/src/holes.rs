@@ -7,29 +7,43 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
 use bailee_proto::BatchPlace;
-use prost::Message;
 use rangemap::RangeSet;
 
-use crate::db::{Db, Family};
-use crate::keys;
+use crate::db::Db;
+use crate::segments;
 
 /// Whose live batches are listed at once, which bounds the memory that takes.
 const MAX_SEGMENTS: usize = 1024;
 const BLOCK_BYTES: u64 = 4096;
 
-/// Space that no batch has any more, though an older snapshot of the database may still read it.
-pub(crate) struct Waste {
+/// Frees the segments of which more than `dead_share` is dead. One that fails does not keep the others.
+pub(crate) fn free_waste(db: &Db, dead_share: f64) -> io::Result<()> {
+    let (mut next, mut outcome) = (Some(0), Ok(()));
+    while let Some(first) = next {
+        let Waste { holes, resume_at } = Waste::find(db, first, dead_share)?;
+        next = resume_at;
+        db.await_reads();
+        for (segment, holes) in holes {
+            let path = db.segments.path(segment);
+            outcome = outcome.and(match holes {
+                None => fs::remove_file(path),
+                Some(holes) => File::options().write(true).open(path).and_then(|file| punch(&file, holes)),
+            });
+        }
+    }
+    outcome
+}
+
+/// Space that no batch has any more, though a read that is under way may still need it.
+struct Waste {
     /// With None for a whole file.
     holes: BTreeMap<u64, Option<Vec<Range<u64>>>>,
-    /// A snapshot from this sequence number on refers to none of it.
-    pub unused_from: u64,
     /// The segment to look on from, if this is not all.
-    pub resume_at: Option<u64>,
+    resume_at: Option<u64>,
 }
 
 impl Waste {
-    /// In the segments from `first` on of which more than `dead_share` is dead.
-    pub fn find(db: &Db, first: u64, dead_share: f64) -> io::Result<Self> {
+    fn find(db: &Db, first: u64, dead_share: f64) -> io::Result<Self> {
         // Taken first, so that the scans see every batch before it that is not deleted.
         let frontier = db.segments.frontier();
         let numbers = db.segments.numbers()?.into_iter().filter(|it| (first..=frontier.segment).contains(it));
@@ -54,41 +68,22 @@ impl Waste {
         if !sparse.is_empty() {
             for_each_place(db, |place| {
                 if let Some((_, live)) = sparse.get_mut(&place.segment) {
-                    live.insert(place.offset..place.offset + u64::from(place.bytes));
+                    live.insert(segments::span(place));
                 }
             })?;
         }
         holes.extend(
             sparse.into_iter().map(|(segment, (end, live))| (segment, Some(live.gaps(&(0..end)).collect()))),
         );
-        Ok(Self { holes, unused_from: db.sequence(), resume_at })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.holes.is_empty()
-    }
-
-    pub fn free(self, db: &Db) -> io::Result<()> {
-        let mut punched = Ok(());
-        for (segment, holes) in self.holes {
-            let path = db.segments.path(segment);
-            match holes {
-                None => fs::remove_file(path)?,
-                // Where a file system has no holes, whole files must still go.
-                Some(holes) => {
-                    punched = punched.and_then(|()| punch(&File::options().write(true).open(path)?, holes))
-                }
-            }
-        }
-        punched
+        Ok(Self { holes, resume_at })
     }
 }
 
+/// A batch that is in a view too is visited again, which only puts off the thinning of its segment.
 fn for_each_place(db: &Db, mut visit: impl FnMut(BatchPlace)) -> io::Result<()> {
-    for row in db.scan(Family::Batches, keys::places(), None) {
-        visit(BatchPlace::decode(row?.1)?);
-    }
-    Ok(())
+    db.for_each_place(None, &mut visit)?;
+    // Listed afterwards, since a view that is taken later has nothing that was deleted before.
+    db.views().iter().try_for_each(|view| db.for_each_place(Some(view.borrow_dependent()), &mut visit))
 }
 
 #[cfg(target_os = "linux")]
@@ -99,7 +94,11 @@ fn punch(file: &File, holes: Vec<Range<u64>>) -> io::Result<()> {
         let blocks = hole.start.next_multiple_of(BLOCK_BYTES)..hole.end / BLOCK_BYTES * BLOCK_BYTES;
         if !blocks.is_empty() {
             let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            fallocate(file, flags, blocks.start, blocks.end - blocks.start)?;
+            match fallocate(file, flags, blocks.start, blocks.end - blocks.start) {
+                // This file system has no holes, so the file goes with its last batch.
+                Err(rustix::io::Errno::OPNOTSUPP) => break,
+                punched => punched?,
+            }
         }
     }
     Ok(())

@@ -13,6 +13,7 @@ mod holes;
 mod keys;
 mod log;
 mod page_cache;
+mod pins;
 mod reclaim;
 mod rows;
 mod segments;

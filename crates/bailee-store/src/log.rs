@@ -192,18 +192,20 @@ impl Log {
     fn read_from_disk(&self, index: u64, payloads: Payloads) -> io::Result<Option<Entry>> {
         let db = &self.store.db;
         // An entry and its batches are written and deleted together.
-        let pinned = db.pin();
-        let Some(entry) = db.get(Family::Log, &keys::entry(self.coordinator, index), Some(&pinned))? else {
-            return Ok(None);
-        };
-        let mut entry = Entry::decode(entry)?;
-        if let (Payloads::Required, Some(proposal)) = (payloads, &mut entry.proposal) {
-            for batch in &mut proposal.batches {
-                let data = db.batch(&keys::batch(self.coordinator, batch.id(entry.id)), Some(&pinned))?;
-                batch.data = data.ok_or_else(|| db.missing(format!("a batch of log entry {index}")))?;
+        db.read_pinned(|pinned| {
+            let Some(entry) = db.get(Family::Log, &keys::entry(self.coordinator, index), Some(pinned))?
+            else {
+                return Ok(None);
+            };
+            let mut entry = Entry::decode(entry)?;
+            if let (Payloads::Required, Some(proposal)) = (payloads, &mut entry.proposal) {
+                for batch in &mut proposal.batches {
+                    let data = db.batch(&keys::batch(self.coordinator, batch.id(entry.id)), Some(pinned))?;
+                    batch.data = data.ok_or_else(|| db.missing(format!("a batch of log entry {index}")))?;
+                }
             }
-        }
-        Ok(Some(entry))
+            Ok(Some(entry))
+        })
     }
 }
 

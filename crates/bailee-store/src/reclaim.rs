@@ -1,14 +1,15 @@
 //! The thread that turns deletions into free disk space, which RocksDB would do only much later.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use crate::db::Db;
-use crate::holes::Waste;
+use crate::holes;
+use crate::pins::View;
 
 /// Exists from the start of a pass to its end, so that a restart takes it up again.
 const UNFINISHED_FILE: &str = "RECLAIMING";
@@ -17,7 +18,7 @@ const GATHERING: Duration = Duration::from_secs(1);
 /// A pass may rewrite every key, so the thread rests this many times as long as it worked.
 const REST_FACTOR: u32 = 5;
 /// Between looks at whether a snapshot transfer still needs deleted batches.
-const PIN_LOOK: Duration = Duration::from_millis(100);
+const VIEW_LOOK: Duration = Duration::from_millis(100);
 /// How much of the stored batches must be dead before it is worth freeing, and on a nearly full disk.
 const DEAD_SHARE: f64 = 0.2;
 const DEAD_SHARE_WHEN_SHORT: f64 = 0.02;
@@ -70,9 +71,10 @@ impl Drop for Reclaimer {
 
 impl Worker {
     fn run(self, requests: &mpsc::Receiver<()>) {
-        let mut rested_at = Instant::now();
-        let mut is_wanted = false;
-        while std::mem::take(&mut is_wanted) || requests.recv().is_ok() {
+        // A crash leaves bytes that nothing refers to.
+        warn_if_failed(holes::free_waste(&self.db, DEAD_SHARE));
+        let (mut rested_at, mut views) = (Instant::now(), Vec::new());
+        while await_cause(requests, &views).is_some() {
             // Only a reminder, so a disk too full for it must not stop the pass.
             drop(fs::File::create(&self.unfinished));
             if pause(requests, rested_at.max(Instant::now() + GATHERING)).is_none() {
@@ -80,36 +82,33 @@ impl Worker {
             }
             let dead_share =
                 if self.is_short.load(Ordering::Relaxed) { DEAD_SHARE_WHEN_SHORT } else { DEAD_SHARE };
-            let (start, mut waited) = (Instant::now(), Duration::ZERO);
-            let wait = || {
-                waited += PIN_LOOK;
-                pause(requests, Instant::now() + PIN_LOOK).map(|was_asked| is_wanted |= was_asked)
-            };
-            // These first, since they need no free space.
-            let Some(freed) = self.free_segments(dead_share, wait).transpose() else { return };
-            match freed.and(self.db.reclaim(dead_share)) {
-                Ok(()) => drop(fs::remove_file(&self.unfinished)),
-                Err(error) => tracing::warn!("cannot reclaim disk space: {error}"),
+            let start = Instant::now();
+            views = self.db.views().iter().map(Arc::downgrade).collect();
+            // Segments first, since they need no free space.
+            let freed = holes::free_waste(&self.db, dead_share).and(self.db.reclaim(dead_share));
+            if freed.is_ok() && views.is_empty() {
+                drop(fs::remove_file(&self.unfinished));
             }
-            rested_at = Instant::now() + REST_FACTOR * start.elapsed().saturating_sub(waited);
+            warn_if_failed(freed);
+            rested_at = Instant::now() + REST_FACTOR * start.elapsed();
         }
     }
+}
 
-    /// None if `wait` says that the store has closed.
-    fn free_segments(&self, dead_share: f64, mut wait: impl FnMut() -> Option<()>) -> io::Result<Option<()>> {
-        let mut next = Some(0);
-        while let Some(first) = next {
-            let waste = Waste::find(&self.db, first, dead_share)?;
-            while !waste.is_empty() && self.db.is_pinned_before(waste.unused_from) {
-                if wait().is_none() {
-                    return Ok(None);
-                }
-            }
-            next = waste.resume_at;
-            waste.free(&self.db)?;
-        }
-        Ok(Some(()))
+fn warn_if_failed(freed: io::Result<()>) {
+    if let Err(error) = freed {
+        tracing::warn!("cannot reclaim disk space: {error}");
     }
+}
+
+/// Waits for a request, or for the end of a view that kept space from the last pass. None if the
+/// store has closed.
+fn await_cause(requests: &mpsc::Receiver<()>, views: &[Weak<View>]) -> Option<()> {
+    if views.is_empty() {
+        return requests.recv().ok();
+    }
+    while views.iter().all(|view| view.strong_count() > 0) && !pause(requests, Instant::now() + VIEW_LOOK)? {}
+    Some(())
 }
 
 /// Says whether a pass was asked for meanwhile, or None if the store has closed.

@@ -4,8 +4,10 @@
 //! that nothing refers to. No file is appended to again after a restart, and none is ever rewritten:
 //! deleted batches become holes, until the whole file can go.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -42,6 +44,10 @@ pub(crate) struct Appender {
     is_synced: bool,
 }
 
+pub(crate) fn span(place: BatchPlace) -> Range<u64> {
+    place.offset..place.offset + u64::from(place.bytes)
+}
+
 impl Segments {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let segments =
@@ -59,6 +65,11 @@ impl Segments {
         let numbers =
             fs::read_dir(&self.folder)?.map(|entry| Ok(entry?.file_name().to_str().and_then(number)));
         numbers.filter_map(Result::transpose).collect()
+    }
+
+    /// Holes do not shorten a file.
+    pub fn lengths(&self) -> io::Result<BTreeMap<u64, u64>> {
+        self.numbers()?.into_iter().map(|it| Ok((it, fs::metadata(self.path(it))?.len()))).collect()
     }
 
     pub fn frontier(&self) -> Frontier {

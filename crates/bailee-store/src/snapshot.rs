@@ -10,27 +10,19 @@ use std::sync::Arc;
 use bailee_proto::{Applied, BatchId, Checkpoint, CoordinatorId, Row, StoredBatch};
 use bytes::Bytes;
 use prost::Message;
-use rocksdb::Snapshot;
 
-use crate::db::{Db, Family};
+use crate::db::Family;
+use crate::pins::View;
 use crate::{RowStore, Store, Written, keys};
 
 const PAGE_BYTES: usize = 256 << 10;
 /// Far beyond any generation that installing could reach.
 const STAGING_GENERATION: u32 = u32::MAX - 1;
 
-self_cell::self_cell!(
-    struct Pinned {
-        owner: Arc<Db>,
-        #[covariant]
-        dependent: Snapshot,
-    }
-);
-
 /// A coordinator's rows and batches as they were at one moment, whatever is deleted since.
 #[derive(Clone)]
 pub struct RowsView {
-    pinned: Arc<Pinned>,
+    pinned: Arc<View>,
     coordinator: CoordinatorId,
     generation: u32,
 }
@@ -51,7 +43,7 @@ impl Store {
     }
 
     fn view(&self, coordinator: CoordinatorId, generation: u32) -> RowsView {
-        RowsView { pinned: Arc::new(Pinned::new(self.db.clone(), |db| db.pin())), coordinator, generation }
+        RowsView { pinned: self.db.view(), coordinator, generation }
     }
 
     fn clear_rows(&self, coordinator: CoordinatorId, generation: u32) -> Written {

@@ -159,9 +159,16 @@ impl Broker {
                 retiring.extend(idle.drain(..old).map(|(_, stand_in)| stand_in));
                 !idle.is_empty()
             });
-            join_all(retiring.into_iter().map(async |StandIn { worker, _number }| worker.retire().await))
-                .await;
+            join_all(retiring.into_iter().map(StandIn::retire)).await;
         }
+    }
+}
+
+impl StandIn {
+    /// Its number is free only afterwards.
+    async fn retire(self) {
+        let Self { worker, _number } = self;
+        worker.retire().await;
     }
 }
 

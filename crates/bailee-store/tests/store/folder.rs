@@ -65,6 +65,20 @@ fn a_newer_damaged_or_missing_identity_is_refused() {
 }
 
 #[test]
+fn a_folder_of_version_1_opens_and_becomes_the_current_version() {
+    let root = TempDir::new().unwrap();
+    let replica = bailee_proto::ReplicaId::new(OWNER, 7);
+    let fields = format!(r#"{{"format_version":1,"replica_id":{},"cluster":null"#, replica.id);
+    let checksum = crc_fast::crc32_iscsi(format!("{fields}}}").as_bytes());
+    fs::write(root.path().join(IDENTITY), format!(r#"{fields},"checksum":{checksum}}}"#)).unwrap();
+    for _ in 0..2 {
+        assert_eq!(Folder::claim(root.path(), OWNER).unwrap().replica(), replica);
+        let identity = fs::read_to_string(root.path().join(IDENTITY)).unwrap();
+        assert!(identity.contains(&format!(r#""format_version": {FORMAT_VERSION}"#)), "{identity}");
+    }
+}
+
+#[test]
 fn a_member_that_lost_its_database_does_not_start_afresh() {
     let root = founded();
     let database = root.path().join("db");

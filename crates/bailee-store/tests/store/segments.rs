@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
@@ -65,18 +66,32 @@ fn only_large_batches_of_large_writes_go_there_and_all_are_read_back() {
 }
 
 #[test]
-fn a_changed_shortened_or_lost_file_is_damage() {
-    let harms: [fn(&mut Vec<u8>); 3] = [|bytes| bytes[5000] ^= 1, |bytes| bytes.truncate(5000), Vec::clear];
-    for harm in harms {
-        let disk = Disk::new();
-        append(&disk.open().log(OURS).unwrap(), vec![entry(0, [MIB, 1])]);
-        let path = disk.segments().remove(0);
-        let mut bytes = fs::read(&path).unwrap();
-        harm(&mut bytes);
-        if bytes.is_empty() { fs::remove_file(path) } else { fs::write(path, bytes) }.unwrap();
-        let store = disk.open();
-        assert!(store.batches(OURS).read(batch_id(id(1, 0), 0)).is_err() && store.damage().is_some());
-    }
+fn a_changed_file_is_damage_when_read_and_a_shortened_or_lost_one_at_the_start() {
+    let disk = Disk::new();
+    append(&disk.open().log(OURS).unwrap(), vec![entry(0, [MIB, 1])]);
+    let path = disk.segments().remove(0);
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[5000] ^= 1;
+    fs::write(&path, &bytes).unwrap();
+    let store = disk.open();
+    assert!(store.batches(OURS).read(batch_id(id(1, 0), 0)).is_err() && store.damage().is_some());
+    drop(store);
+
+    let refusal = || Store::open(path.parent().unwrap(), true).err().map(|error| error.kind());
+    fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
+    assert_eq!(refusal(), Some(ErrorKind::InvalidData));
+    fs::remove_file(&path).unwrap();
+    assert_eq!(refusal(), Some(ErrorKind::InvalidData));
+}
+
+#[test]
+fn bytes_that_a_crash_left_are_freed_at_the_start() {
+    let disk = Disk::new();
+    append(&disk.open().log(OURS).unwrap(), vec![entry(0, [MIB, 1])]);
+    fs::write(disk.segments()[0].with_file_name("000001.batches"), vec![1; MIB]).unwrap();
+    let store = disk.open();
+    await_at_most(&disk, MIB + 20_000);
+    assert!(store.batches(OURS).read(batch_id(id(1, 0), 0)).unwrap().is_some());
 }
 
 #[test]
@@ -106,21 +121,21 @@ fn deleted_batches_give_their_space_back_and_their_neighbours_stay_whole() {
 }
 
 #[test]
-fn a_snapshot_keeps_deleted_batches_until_it_is_dropped_and_the_open_file_goes_on() {
+fn a_snapshot_keeps_only_its_own_deleted_batches_until_it_is_dropped_and_the_open_file_goes_on() {
     let (disk, old) = (Disk::new(), entry(0, [4 * MIB, 1]));
     let store = disk.open();
     let log = store.log(OURS).unwrap();
     append(&log, vec![old.clone(), entry(1, [1, 1])]);
     store.rows(OURS).unwrap().0.checkpoint(applied(id(1, 0))).wait();
     let (view, _) = store.checkpoint_view(OURS).unwrap().unwrap();
-    discard(&store, 0, 0..1, 1);
-    // Longer than a pass takes to begin.
-    std::thread::sleep(Duration::from_secs(2));
+    append(&log, vec![entry(2, [8 * MIB, 1]), entry(3, [1, 1])]);
+    discard(&store, 0, 0..3, 3);
+    await_at_most(&disk, 4 * MIB + 20_000);
     assert!(view.batch(batch_id(old.id, 0)).unwrap() == data(&old, 0));
     drop(view);
     await_at_most(&disk, 20_000);
 
-    let new = entry(2, [MIB, 1]);
+    let new = entry(4, [MIB, 1]);
     append(&log, vec![new.clone()]);
     drop((log, store));
     assert!(disk.open().batches(OURS).read(batch_id(new.id, 0)).unwrap() == Some(data(&new, 0)));
