@@ -32,6 +32,7 @@ services:
       <<: *cluster
       BAILEE_NODE_ID: 1
       BAILEE_API_ADVERTISE: 127.0.0.1:9094
+      BAILEE_INTERNAL_API_ADVERTISE: node1:9094
     ports: ["127.0.0.1:9094:9094"]
     volumes: ["node1:/data"]
 
@@ -41,6 +42,7 @@ services:
       <<: *cluster
       BAILEE_NODE_ID: 2
       BAILEE_API_ADVERTISE: 127.0.0.1:9194
+      BAILEE_INTERNAL_API_ADVERTISE: node2:9094
     ports: ["127.0.0.1:9194:9094"]
     volumes: ["node2:/data"]
 
@@ -50,6 +52,7 @@ services:
       <<: *cluster
       BAILEE_NODE_ID: 3
       BAILEE_API_ADVERTISE: 127.0.0.1:9294
+      BAILEE_INTERNAL_API_ADVERTISE: node3:9094
     ports: ["127.0.0.1:9294:9094"]
     volumes: ["node3:/data"]
 

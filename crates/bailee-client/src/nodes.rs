@@ -125,3 +125,24 @@ fn endpoint(address: &str) -> Result<Endpoint> {
         .initial_connection_window_size(2 * WINDOW_BYTES)
         .max_frame_size(FRAME_BYTES))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_learns_the_addresses_of_its_own_network() {
+        let node = |id| Node {
+            id,
+            api_address: format!("outer:{id}"),
+            internal_api_address: format!("inner:{id}"),
+            ..Node::default()
+        };
+        let listing = ListNodesResponse { node_id: 1, nodes: vec![node(1), node(2)], ..Default::default() };
+        for (seed, learnt) in [("outer:1", "outer:2"), ("inner:1", "inner:2"), ("alias:1", "outer:2")] {
+            let mut nodes = Nodes::new(seed).unwrap();
+            nodes.learn(seed, &listing);
+            assert_eq!(nodes.learnt, [learnt]);
+        }
+    }
+}

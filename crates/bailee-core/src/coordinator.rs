@@ -9,8 +9,10 @@ use crate::rows::{Fault, Rows, Tag};
 use crate::senders::{Senders, Turn};
 use crate::table::{Cell, Persistent};
 
-/// The meaning that this release gives to commands. A replica stops at any other.
-pub const APPLY_VERSION: u32 = 1;
+/// The meaning that this release gives to commands. A replica stops at a later one.
+pub const APPLY_VERSION: u32 = 2;
+/// Version 1 lacks the commands and fields of the native API, and is otherwise the same.
+const OLDEST_APPLY_VERSION: u32 = 1;
 
 /// What a command is applied with.
 pub struct Context<'a> {
@@ -68,7 +70,7 @@ impl<M: Machine + ?Sized> Coordinator<M> {
 
     /// Applies the entry `id`, and returns an outcome for each of its commands.
     pub fn apply(&mut self, id: LogId, round: Round, rows: &mut dyn Rows) -> Result<Vec<Outcome>, Fault> {
-        if round.version != APPLY_VERSION {
+        if !(OLDEST_APPLY_VERSION..=APPLY_VERSION).contains(&round.version) {
             return Err(Fault::Unknown(format!("commands of version {}", round.version)));
         }
         let now = self.stamp.get_mut();

@@ -23,6 +23,7 @@ pub struct Options {
     peer_listen: Option<HostPort>,
     pub api_listen: HostPort,
     pub api_advertise: Option<HostPort>,
+    pub internal_api_advertise: Option<HostPort>,
     peers: Option<BTreeMap<NodeId, HostPort>>,
     pub log_level: LevelFilter,
     pub settings: Settings,
@@ -40,6 +41,7 @@ impl Default for Options {
             peer_listen: None,
             api_listen: HostPort::loopback(API_PORT),
             api_advertise: None,
+            internal_api_advertise: None,
             peers: None,
             log_level: LevelFilter::INFO,
             settings: Settings::default(),
@@ -49,7 +51,7 @@ impl Default for Options {
 
 impl Options {
     /// The names that are also flags. Every other is a broker setting.
-    pub const FLAGS: [&str; 11] = [
+    pub const FLAGS: [&str; 12] = [
         "node-id",
         "data-dir",
         "listen",
@@ -59,6 +61,7 @@ impl Options {
         "peer-listen",
         "api-listen",
         "api-advertise",
+        "internal-api-advertise",
         "peers",
         "log-level",
     ];
@@ -76,6 +79,9 @@ impl Options {
             "peer-listen" => self.peer_listen = Some(value.parse()?),
             "api-listen" => self.api_listen = value.parse()?,
             "api-advertise" => self.api_advertise = Some(value.parse::<HostPort>()?.dialable()?),
+            "internal-api-advertise" => {
+                self.internal_api_advertise = Some(value.parse::<HostPort>()?.dialable()?)
+            }
             "peers" => self.peers = Some(parse_peers(value)?),
             "log-level" => {
                 self.log_level = value

@@ -56,14 +56,12 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let (api_port, is_everywhere) = (api.local_addr()?.port(), options.api_listen.is_wildcard());
     let beside = |kafka: &Address| HostPort { host: kafka.host.clone(), port: api_port };
     let api_advertise = options.api_advertise.clone().or(is_everywhere.then(|| beside(&kafka)));
+    let internal_api = internal_advertised.as_ref().filter(|_| is_everywhere).map(beside);
     let config = Config {
         node: options.node_id(),
         seeds: options.seeds(),
         api_advertised: Some(advertised(&api_advertise, &options.api_listen, &api)?),
-        internal_api_advertised: internal_advertised
-            .as_ref()
-            .filter(|_| is_everywhere)
-            .map(|it| beside(it).into()),
+        internal_api_advertised: options.internal_api_advertise.clone().or(internal_api).map(Address::from),
         advertised: kafka,
         internal_advertised,
         share_coordinators: SHARE_COORDINATORS,

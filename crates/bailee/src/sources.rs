@@ -51,6 +51,9 @@ pub struct Flags {
     /// Where native clients fail over to this node [default: as --api-listen]
     #[arg(long, value_name = "HOST:PORT")]
     api_advertise: Option<String>,
+    /// The same for those on the second network [default: the host of --internal-advertise]
+    #[arg(long, value_name = "HOST:PORT")]
+    internal_api_advertise: Option<String>,
     /// Every founding node's peer address, this one's too [default: this node alone]
     #[arg(long, value_name = "ID=HOST:PORT,...")]
     peers: Option<String>,
@@ -138,6 +141,7 @@ fn from_flags(flags: Flags) -> Result<Vec<Given>, String> {
         peer_listen,
         api_listen,
         api_advertise,
+        internal_api_advertise,
         peers,
         log_level,
         set,
@@ -153,6 +157,7 @@ fn from_flags(flags: Flags) -> Result<Vec<Given>, String> {
         peer_listen,
         api_listen,
         api_advertise,
+        internal_api_advertise,
         peers,
         log_level,
     ];

@@ -15,7 +15,7 @@ fn exit_codes_accept_reject_and_retry() {
         let shown = shell.run(&format!("work jobs -g g -n 4 --retry-delay 10ms --json -- sh -c {script}"))?;
         assert_eq!(
             shown,
-            "a jobs/0/0 1\nb jobs/0/1 1\nc jobs/0/2 1\nc jobs/0/2 2\n{\"accepted\":1,\"retried\":2,\"rejected\":1}\n"
+            "a jobs/0/0 1\nb jobs/0/1 1\nc jobs/0/2 1\nc jobs/0/2 2\n{\"succeeded\":1,\"failed\":2,\"rejected\":1}\n"
         );
         let dead = shell.json("dead list g")?;
         assert_eq!(column(&dead, "reason"), json!(["exit status: 65: why 65", "exit status: 3: why 3"]));
@@ -104,5 +104,44 @@ fn a_closed_pipe_ends_work_quietly_and_fails_no_record() {
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
         assert_eq!(shell.run("work jobs -g g -n 2 -- printenv BAILEE_DELIVERY_COUNT")?, "1\n1\n");
         Ok(())
+    });
+}
+
+#[test]
+fn a_second_signal_kills_the_program_and_its_children() {
+    in_shell(|shell| {
+        shell.feed("produce jobs", "a\n")?.text()?;
+        let script = "echo begun; sleep 600 & wait";
+        let mut work = Process::spawn(&mut shell.command(&format!("work jobs -g g -- sh -c {script}"))?)?;
+        assert_eq!(work.read_line(PATIENCE)?, "begun");
+        // Two of one kind could arrive as one.
+        for signal in ["-INT", "-TERM"] {
+            bailee_rig::run(Command::new("kill").args([signal, &work.pid().to_string()]))?;
+        }
+        // A surviving child would keep the output open.
+        assert_eq!(work.finish(PATIENCE)?.0.code(), Some(130));
+        assert_eq!(shell.run("work jobs -g g -n 1 -- printenv BAILEE_DELIVERY_COUNT")?, "2\n");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_running_job_is_accepted_after_the_only_named_node_has_died() {
+    on_cluster(Cluster::bailee(3), |cluster| {
+        Shell(cluster).feed("produce jobs", "a\n")?.text()?;
+        let (server, script) =
+            (cluster.node(1).api_address(), "echo begun; until [ -e gate ]; do sleep 0.1; done");
+        let line = format!("work jobs -g g -n 1 --server {server} -- sh -c {script}");
+        let mut work = Process::spawn(&mut Shell(cluster).command(&line)?)?;
+        assert_eq!(work.read_line(PATIENCE)?, "begun");
+        cluster.kill(1)?;
+        fs::write(cluster.root().join("gate"), "")?;
+        let ((status, more), shell) = (work.finish(PATIENCE)?, Shell(cluster));
+        assert!(status.success() && more.is_empty());
+        assert_eq!(shell.json("group describe g")?["lag"], 0);
+        until("the status to show the loss", || {
+            let shown = shell.feed("cluster status --json", "")?.out;
+            Ok((serde_json::from_slice::<Value>(&shown)?["state"] == "degraded").then_some(()))
+        })
     });
 }

@@ -169,3 +169,15 @@ fn health_and_status_follow_the_quorum() {
         Ok(())
     });
 }
+
+#[test]
+fn a_node_is_listed_under_the_addresses_that_it_advertises() {
+    let builder = Cluster::bailee(1).env("BAILEE_API_ADVERTISE", "localhost:1");
+    on_cluster(builder.env("BAILEE_INTERNAL_API_ADVERTISE", "localhost:2"), |cluster| {
+        tokio::runtime::Runtime::new()?.block_on(async {
+            let node = Client::connect(cluster.api_addresses()).await?.admin().nodes().await?.nodes.remove(0);
+            assert_eq!([node.api_address, node.internal_api_address], ["localhost:1", "localhost:2"]);
+            Ok(())
+        })
+    });
+}

@@ -148,6 +148,14 @@ fn neither_clock_goes_back() {
 }
 
 #[test]
+fn a_log_of_version_1_still_applies() {
+    let Replica { mut coordinator, mut rows, .. } = with_partition();
+    let old = Round { version: 1, ..round(9000, Vec::new()) };
+    coordinator.apply(LogId { term: 1, index: 2 }, old, &mut rows).unwrap();
+    assert_eq!(coordinator.now().lock_ms, 9000);
+}
+
+#[test]
 fn a_replica_stops_at_what_it_does_not_understand() {
     let new_version = Round { version: APPLY_VERSION + 1, ..round(0, Vec::new()) };
     let new_command = round(0, vec![Envelope { ticket: None, command: Command { kind: None } }]);

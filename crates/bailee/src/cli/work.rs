@@ -68,11 +68,12 @@ pub struct Work {
     command: Vec<OsString>,
 }
 
+/// Of programs. A verdict that comes too late for its record gets a warning of its own.
 #[derive(Clone, Copy, Default)]
 struct Tally {
     begun: u64,
-    accepted: u64,
-    retried: u64,
+    succeeded: u64,
+    failed: u64,
     rejected: u64,
 }
 
@@ -113,13 +114,15 @@ impl Work {
             Some(Ok(()) | Err(Error::Stopped(_))) => {}
             Some(Err(error)) => return Err(error.into()),
         }
-        let Tally { accepted, retried, rejected, .. } = *shift.tally.borrow();
+        let Tally { succeeded, failed, rejected, .. } = *shift.tally.borrow();
         if out.json {
-            return out.report("", &json!({"accepted": accepted, "retried": retried, "rejected": rejected}));
+            return out.report("", &json!({"succeeded": succeeded, "failed": failed, "rejected": rejected}));
         }
         // Standard output is the programs'.
         if !is_output_closed() {
-            tracing::warn!("Accepted {accepted}, retried {retried} and rejected {rejected}.");
+            tracing::warn!(
+                "Programs: {succeeded} succeeded, {failed} failed and {rejected} rejected their record."
+            );
         }
         Ok(())
     }
@@ -154,7 +157,7 @@ impl Shift {
     /// Resolves when no more records are to be taken.
     async fn end(&self, signals: &Signals) {
         let (Source { count, idle, .. }, mut tally) = (&self.work.source, self.tally.subscribe());
-        let running = |tally: &Tally| tally.begun - tally.accepted - tally.retried - tally.rejected;
+        let running = |tally: &Tally| tally.begun - tally.succeeded - tally.failed - tally.rejected;
         let over = async {
             while Some(tally.borrow_and_update().begun) != *count {
                 let patience = idle.filter(|_| running(&tally.borrow()) == 0).unwrap_or(Duration::MAX);
@@ -195,9 +198,9 @@ impl Shift {
         let last_words = timeout(LAST_WORDS_PATIENCE, last_words).await.ok().and_then(Result::ok).flatten();
         let reason = last_words.into_iter().fold(ending, |ending, words| format!("{ending}: {words}"));
         self.tally.send_modify(|tally| match code {
-            Some(0) => tally.accepted += 1,
+            Some(0) => tally.succeeded += 1,
             Some(REJECT) => tally.rejected += 1,
-            _ => tally.retried += 1,
+            _ => tally.failed += 1,
         });
         match code {
             Some(0) => Ok(()),
